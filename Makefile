@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo run test lint bench
+
+demo: .venv/.synced  ## The dashboard, filled with simulated traffic
+	@$(BIN)/tokencurve up --demo
+
+run: .venv/.synced  ## The collector and the dashboard, for real traffic
+	@$(BIN)/tokencurve up
+
+test: .venv/.synced
+	$(BIN)/pytest
+
+lint: .venv/.synced
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.synced
+	$(BIN)/python benchmarks/collector.py
+
+# A private copy of uv, so that Python and make are all a newcomer needs.
+.uv/bin/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tokencurve needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet 'uv>=0.14,<0.15'
+
+.venv/.synced: .uv/bin/uv pyproject.toml uv.lock
+	.uv/bin/uv sync --quiet --locked --all-extras --compile-bytecode --python .uv/bin/python
+	@touch $@

@@ -1,0 +1,16 @@
+"""Count the tokens of every LLM call, without seeing a word of it.
+
+    import tokencurve
+    tokencurve.instrument()
+
+    with tokencurve.session(chat_id, strategy="replay", user="u7"):
+        client.responses.create(...)
+
+`__all__` is the public interface. The modules without an underscore are shared with the
+collector and may change.
+"""
+
+from tokencurve._instrument import flush, instrument, record, uninstrument
+from tokencurve._session import assign, session
+
+__all__ = ["assign", "flush", "instrument", "record", "session", "uninstrument"]

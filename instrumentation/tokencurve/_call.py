@@ -1,0 +1,148 @@
+"""One request to a model, from its start to its one span."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import (
+    SpanContext,
+    SpanKind,
+    Status,
+    StatusCode,
+    TraceFlags,
+    get_current_span,
+)
+
+from tokencurve import attributes, clock
+from tokencurve._guard import guard
+from tokencurve._reply import Json, Reply
+from tokencurve._session import current_scope
+from tokencurve.attributes import label
+from tokencurve.fingerprint import Fingerprinter, Prompt
+
+_SCOPE = InstrumentationScope("tokencurve")
+_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+_SUCCEEDED, _FAILED = Status(StatusCode.UNSET), Status(StatusCode.ERROR)
+
+# Turns a response's JSON body, or the telling events of a stream, into a Reply.
+Reader = Callable[[list[Json]], Reply]
+
+
+@dataclass(frozen=True, slots=True)
+class Recorder:
+    """What instrument() set up. A call keeps the one that it started under."""
+
+    resource: Resource
+    strategy: str | None
+    context_limits: Mapping[str, int]
+    fingerprinter: Fingerprinter
+    emit: Callable[[ReadableSpan], None]
+
+
+recorder: Recorder | None = None
+# Calls whose reply is still being read, so that the app's exit can end them.
+open_calls: dict[Call, Callable[[], None]] = {}
+
+
+class Call:
+    def __init__(
+        self,
+        recorder: Recorder,
+        *,
+        operation: str,
+        provider: str,
+        host: str | None,
+        model: str | None,
+        prompt: Prompt | None = None,
+    ) -> None:
+        self._recorder = recorder
+        self._ending = threading.Lock()
+        self._started_ns = clock.now_ns()
+        self._first_chunk_ns: int | None = None
+        self._parent = get_current_span().get_span_context()
+        self._attributes: dict[str, Any] = {
+            attributes.OPERATION: operation,
+            attributes.PROVIDER: provider,
+            attributes.HOST: host,
+            attributes.REQUEST_MODEL: model and label(model),
+            attributes.STRATEGY: recorder.strategy,
+            **current_scope.get().attributes,
+        }
+        if prompt:
+            with guard:
+                self._attributes[attributes.FINGERPRINT] = recorder.fingerprinter.pack(prompt)
+
+    def saw_chunk(self) -> None:
+        if self._first_chunk_ns is None:
+            self._first_chunk_ns = clock.now_ns()
+
+    def end(self, read: Callable[[], Reply] = Reply, error: BaseException | None = None) -> None:
+        """Emit the span, however often and from wherever this is called. It never raises."""
+        if not self._ending.acquire(blocking=False):
+            return
+        open_calls.pop(self, None)
+        reply = Reply()
+        with guard:  # an unreadable reply still gives a span, with unknown usage
+            reply = read()
+        with guard:
+            if error is not None and reply.error is None:
+                reply.fail_with(error)
+            self._recorder.emit(self._span(reply))
+
+    def _span(self, reply: Reply) -> ReadableSpan:
+        known = self._attributes
+        requested = known[attributes.REQUEST_MODEL]
+        served = reply.model and label(reply.model)
+        limits = self._recorder.context_limits
+        known |= {
+            attributes.PROVIDER: reply.provider or known[attributes.PROVIDER],
+            attributes.RESPONSE_MODEL: served,
+            attributes.RESPONSE_ID: reply.response_id and label(reply.response_id),
+            attributes.INPUT_TOKENS: reply.input_tokens,
+            attributes.CACHE_READ_TOKENS: reply.cache_read_tokens,
+            attributes.CACHE_WRITE_TOKENS: reply.cache_write_tokens,
+            attributes.OUTPUT_TOKENS: reply.output_tokens,
+            attributes.REASONING_TOKENS: reply.reasoning_tokens,
+            attributes.CONTEXT_LIMIT: limits.get(requested) or limits.get(served or ""),
+            attributes.REFUSAL_LIMIT: reply.refusal_limit,
+            attributes.SERVICE_TIER: reply.service_tier and label(reply.service_tier),
+            attributes.PROVIDER_COST_USD: reply.provider_cost_usd,
+            attributes.ERROR: reply.error,
+        }
+        if reply.context_tokens != reply.input_tokens:
+            known[attributes.CONTEXT_TOKENS] = reply.context_tokens
+        if reply.parts:
+            known[attributes.BILLED_PARTS] = json.dumps(reply.parts, separators=(",", ":"))
+        if self._first_chunk_ns is not None:
+            known[attributes.FIRST_CHUNK_SECONDS] = (self._first_chunk_ns - self._started_ns) / 1e9
+
+        parent = self._parent if self._parent.is_valid else None
+        # Not `random`: an app that seeds it would repeat our ids.
+        trace_id, span_id = divmod(int.from_bytes(os.urandom(24)), 1 << 64)
+        # Built without a Tracer, which would obey the host app's sampler, attribute limits and
+        # OTEL_SDK_DISABLED, and so lose calls that were billed.
+        return ReadableSpan(
+            name=f"{known[attributes.OPERATION]} {requested or ''}".rstrip(),
+            context=SpanContext(parent.trace_id if parent else trace_id, span_id, False, _SAMPLED),
+            parent=parent,
+            resource=self._recorder.resource,
+            attributes={name: value for name, value in known.items() if value is not None},
+            kind=SpanKind.CLIENT,
+            status=_FAILED if reply.error else _SUCCEEDED,
+            start_time=self._started_ns,
+            end_time=max(clock.now_ns(), self._started_ns),
+            instrumentation_scope=_SCOPE,
+        )
+
+
+def end_open_calls() -> None:
+    for finish in open_calls.copy().values():
+        finish()

@@ -1,0 +1,47 @@
+"""Runs one function on each way out of a process that Python lets us see."""
+
+import atexit
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+
+_SIGTERM_WAIT_SECONDS = 2.0
+
+
+class Exits:
+    def __init__(self, settle: Callable[[], None]) -> None:
+        self._settle = settle
+
+    def watch(self) -> None:
+        atexit.unregister(self._settle)
+        atexit.register(self._settle)
+        # An app with a handler of its own exits normally, and keeps that handler.
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            with suppress(ValueError):  # only the main thread may set one
+                signal.signal(signal.SIGTERM, self._on_sigterm)
+
+    def unwatch(self) -> None:
+        atexit.unregister(self._settle)
+        if signal.getsignal(signal.SIGTERM) == self._on_sigterm:
+            with suppress(ValueError):
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def watch_worker(self) -> None:
+        """A multiprocessing worker skips atexit, and clears finalizers set before it started."""
+        if util := sys.modules.get("multiprocessing.util"):
+            util.Finalize(None, self._settle, exitpriority=0)
+
+    def _on_sigterm(self, number: int, _: FrameType | None) -> None:
+        # A later handler that chains to its predecessor would not have called the default.
+        if signal.getsignal(number) != self._on_sigterm:
+            return
+        # In a thread, because the interrupted code may hold a lock that settling needs.
+        settling = threading.Thread(target=self._settle, daemon=True)
+        with suppress(RuntimeError):  # no new threads once the interpreter is shutting down
+            settling.start()
+            settling.join(_SIGTERM_WAIT_SECONDS)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)

@@ -1,0 +1,185 @@
+"""Switches counting on and off."""
+
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+
+from tokencurve import _call, _patching, attributes, locations
+from tokencurve._call import Call, Recorder
+from tokencurve._exits import Exits
+from tokencurve._guard import guard, warn_once
+from tokencurve._pipeline import Pipeline
+from tokencurve._reply import Reply
+from tokencurve.attributes import label
+from tokencurve.fingerprint import Fingerprinter, load_key
+from tokencurve.providers import PATCHES
+
+# What a slow collector may add to the app's exit. The spans are on disk by then.
+_EXIT_WAIT_SECONDS = 0.7
+
+_lock = threading.Lock()
+_pipeline: Pipeline | None = None
+_emitting_pid: int | None = None
+_exiting = False
+
+
+def instrument(
+    *,
+    service: str | None = None,
+    endpoint: str | None = None,
+    token: str | None = None,
+    strategy: str | None = None,
+    context_limits: Mapping[str, int] | None = None,
+) -> None:
+    """Count every openai, anthropic and google-genai call in this process from now on.
+
+    Calling it again replaces the options. Only a bad option raises.
+
+    Args:
+        service: This app's name. Defaults to OTEL_SERVICE_NAME, else "default".
+        endpoint: The collector's base URL. Defaults to the one on this machine.
+        token: The collector's ingest token, if it has one.
+        strategy: The strategy of calls whose session() names none.
+        context_limits: The most input tokens that each model accepts, by model name.
+    """
+    global _pipeline
+    home = locations.default_home()
+    endpoint, token = _find_collector(home, endpoint, token)
+    limits = _checked_limits(context_limits or {})
+    service = service or os.environ.get("OTEL_SERVICE_NAME") or attributes.DEFAULT_SERVICE
+    resource = Resource({attributes.SERVICE: label(service)})
+    strategy = label(strategy) if strategy else None
+    with _lock:
+        replaced = None
+        if _pipeline is None or _pipeline.target != (home, endpoint, token):
+            replaced, _pipeline = _pipeline, Pipeline(home, endpoint, token)
+        fingerprinter = Fingerprinter(token.encode() if token else load_key(home))
+        _call.recorder = Recorder(resource, strategy, limits, fingerprinter, _emit)
+        _patching.apply(PATCHES)
+        _exits.watch()
+        if replaced:
+            replaced.close(_EXIT_WAIT_SECONDS)
+
+
+def uninstrument() -> None:
+    """Send what is pending, and leave the SDKs as they were."""
+    global _pipeline
+    with _lock:
+        _call.recorder = None
+        _patching.remove()
+        _exits.unwatch()
+        _call.end_open_calls()
+        if _pipeline:
+            _pipeline.close(_EXIT_WAIT_SECONDS)
+        _pipeline = None
+
+
+def flush(timeout_seconds: float = 10) -> bool:
+    """Wait until the collector has committed every ended call, or else keep them on disk.
+
+    Returns False if neither worked. Apps need this only where the process may be frozen or
+    killed without notice, as on serverless platforms.
+    """
+    pipeline = _pipeline
+    return pipeline is None or pipeline.flush(timeout_seconds)
+
+
+def record(
+    *,
+    model: str,
+    input_tokens: int,
+    output_tokens: int,
+    cache_read_tokens: int | None = None,
+    cache_write_tokens: int | None = None,
+    reasoning_tokens: int | None = None,
+    provider: str = "unknown",
+) -> None:
+    """Count a call made through an SDK that instrument() does not cover.
+
+    `input_tokens` includes cache reads and writes, and `output_tokens` includes reasoning.
+    `provider` selects the price list. Without instrument(), this does nothing.
+    """
+    counts = (input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens)
+    if not all(count is None or _is_count(count) for count in counts):
+        raise ValueError("Token counts must be whole numbers, zero or more.")
+    if recorder := _call.recorder:
+        reply = Reply(
+            input_tokens=input_tokens,
+            cache_read_tokens=cache_read_tokens,
+            cache_write_tokens=cache_write_tokens,
+            output_tokens=output_tokens,
+            reasoning_tokens=reasoning_tokens,
+        )
+        call = Call(recorder, operation="chat", provider=label(provider), host=None, model=model)
+        call.end(lambda: reply)
+
+
+def _emit(span: ReadableSpan) -> None:
+    global _emitting_pid
+    if _emitting_pid != os.getpid():
+        _emitting_pid = os.getpid()
+        _exits.watch_worker()
+    if pipeline := _pipeline:
+        pipeline.emit(span)
+        if _exiting:  # a call from an exit handler that runs after ours
+            pipeline.flush(0)
+
+
+def _settle() -> None:
+    global _exiting
+    with guard:
+        _call.end_open_calls()
+        _exiting = True
+        flush(_EXIT_WAIT_SECONDS)
+
+
+_exits = Exits(_settle)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_call.open_calls.clear)  # they are the parent's to end
+
+
+def _find_collector(home: Path, endpoint: str | None, token: str | None) -> tuple[str, str | None]:
+    try:
+        config = locations.read_config(home)
+    except (OSError, ValueError):
+        warn_once(f"cannot read {home / locations.CONFIG_NAME}; `tokencurve status` says why.")
+        config = {}
+
+    def setting(name: str) -> str:
+        return str(os.environ.get(locations.ENV_PREFIX + name.upper()) or config.get(name, ""))
+
+    port = setting("port") or locations.DEFAULT_PORT
+    endpoint = endpoint or setting("endpoint") or f"http://127.0.0.1:{port}"
+    if not _is_base_url(endpoint):
+        raise ValueError(
+            "The endpoint must be the collector's base URL, such as "
+            f"http://127.0.0.1:{locations.DEFAULT_PORT}. Pass a credential as token=."
+        )
+    token = (token or setting("token")).strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("The token must be printable ASCII.")
+    return endpoint.rstrip("/").removesuffix("/v1/traces"), token or None
+
+
+def _is_base_url(endpoint: str) -> bool:
+    try:
+        url = urlsplit(endpoint)
+        addressed = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+    return addressed and not (url.username or url.password or url.query)
+
+
+def _is_count(number: object) -> bool:
+    return type(number) is int and 0 <= number < 2**53
+
+
+def _checked_limits(limits: Mapping[str, int]) -> dict[str, int]:
+    if not isinstance(limits, Mapping) or not all(_is_count(n) and n for n in limits.values()):
+        raise ValueError('context_limits maps models to tokens, such as {"llama-3": 8192}.')
+    return {label(model): limit for model, limit in limits.items()}

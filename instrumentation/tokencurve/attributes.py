@@ -1,0 +1,48 @@
+"""The span attributes that the shim writes and the collector reads."""
+
+from hashlib import blake2s
+
+SERVICE = "service.name"
+HOST = "server.address"
+ERROR = "error.type"
+
+OPERATION = "gen_ai.operation.name"
+PROVIDER = "gen_ai.provider.name"
+SESSION_ID = "gen_ai.conversation.id"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+FIRST_CHUNK_SECONDS = "gen_ai.response.time_to_first_chunk"
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+
+STRATEGY = "tokencurve.strategy"
+TAG_PREFIX = "tokencurve.tag."
+CONTEXT_TOKENS = "tokencurve.context.tokens"  # only where it differs from the billed input
+CONTEXT_LIMIT = "tokencurve.context.limit"
+REFUSAL_LIMIT = "tokencurve.context.refusal_limit"  # the limit that an overflow error named
+FINGERPRINT = "tokencurve.prompt.fingerprint"
+SERVICE_TIER = "tokencurve.usage.service_tier"
+BILLED_PARTS = "tokencurve.usage.parts"  # JSON; only where the totals cannot price the call
+PROVIDER_COST_USD = "tokencurve.usage.provider_cost_usd"
+
+# Values of ERROR.
+OVERFLOW = "context_overflow"
+HTTP_ERROR_PREFIX = "http_"
+
+DEFAULT_SERVICE = "default"
+MAX_LABEL_LENGTH = 256
+MAX_TAGS = 32
+
+
+def label(text: str) -> str:
+    """Make a name safe for protobuf, both databases and a terminal, keeping names distinct."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    if len(text) > MAX_LABEL_LENGTH:
+        suffix = f"~{blake2s(text.encode(), digest_size=8).hexdigest()}"
+        text = text[: MAX_LABEL_LENGTH - len(suffix)] + suffix
+    return text

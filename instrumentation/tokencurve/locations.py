@@ -1,0 +1,38 @@
+"""Where the data folder and the collector are: the settings that both ends read."""
+
+import ipaddress
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+
+# The standard OTLP port often belongs to another collector, whose 200 would swallow our spans.
+DEFAULT_PORT = 4418
+ENV_PREFIX = "TOKENCURVE_"
+CONFIG_NAME = "config.toml"
+
+
+def default_home() -> Path:
+    named = os.environ.get(f"{ENV_PREFIX}HOME")
+    return Path(named).expanduser().absolute() if named else user_data_path("tokencurve", False)
+
+
+def make_private(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def read_config(home: Path) -> dict[str, Any]:
+    """The contents of config.toml. Raises OSError or ValueError if it exists but is unusable."""
+    try:
+        return tomllib.loads((home / CONFIG_NAME).read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,99 @@
+"""The anthropic SDK, on Anthropic's API and on the clouds that resell it."""
+
+from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
+from tokencurve.attributes import OVERFLOW
+from tokencurve.fingerprint import Prompt
+from tokencurve.providers._base_client import Route, patches
+
+_OUTSIDE_TOP_LEVEL = ("compaction", "advisor_message")  # billed, yet not in the usage's own sums
+
+
+def _prompt(body: Json) -> Prompt:
+    messages = as_messages(body.get("messages"))
+    server_held = mapping(body.get("thread")).get("type") == "continue"
+    return Prompt(body.get("system"), body.get("tools"), messages, server_held)
+
+
+def _read(documents: list[Json]) -> Reply:
+    reply = Reply()
+    usage: Json = {}
+    for event in documents:
+        message = mapping(event.get("message")) or event
+        reply.model = text(message.get("model")) or reply.model
+        reply.response_id = text(message.get("id")) or reply.response_id
+        reply.note_error_event(event.get("error"))
+        # A stream's figures are cumulative, so each one replaces the one before.
+        usage |= {k: v for k, v in mapping(message.get("usage")).items() if v is not None}
+        if event.get("type") == "message_start":
+            usage.pop("output_tokens", None)  # a placeholder
+        stop_reason = (mapping(event.get("delta")) or message).get("stop_reason")
+        if stop_reason == "model_context_window_exceeded":
+            reply.error = OVERFLOW
+    if usage:
+        _read_usage(reply, usage)
+        reply.service_tier = text(
+            "fast" if usage.get("speed") == "fast" else usage.get("service_tier")
+        )
+        if steps := mappings(usage.get("iterations")):
+            _read_iterations(reply, usage, steps)
+    return reply
+
+
+def _read_usage(reply: Reply, usage: Json) -> Reply:
+    reply.cache_read_tokens = count(usage.get("cache_read_input_tokens"))
+    reply.cache_write_tokens = count(usage.get("cache_creation_input_tokens"))
+    if (fresh := count(usage.get("input_tokens"))) is not None:
+        reply.input_tokens = (
+            fresh + (reply.cache_read_tokens or 0) + (reply.cache_write_tokens or 0)
+        )
+    reply.output_tokens = count(usage.get("output_tokens"))
+    reply.reasoning_tokens = count(
+        mapping(usage.get("output_tokens_details")).get("thinking_tokens")
+    )
+    reply.itemise(
+        cache_write_1h_tokens=count(
+            mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")
+        ),
+        web_searches=_web_searches(usage),
+    )
+    return reply
+
+
+def _web_searches(usage: Json) -> int | None:
+    return count(mapping(usage.get("server_tool_use")).get("web_search_requests"))
+
+
+def _read_iterations(reply: Reply, usage: Json, steps: list[Json]) -> None:
+    """One call, several passes of a model: each is billed, but only the last fills the window."""
+    if any(step.get("type") == "fallback_message" for step in steps):
+        # An attempt that was declined before any output is free.
+        steps = [s for s in steps if s.get("type") != "message" or s.get("output_tokens")]
+    parts, own_parts = [], []
+    for step in steps:
+        read = _read_usage(Reply(), step)
+        part = read.parts[0] if read.parts else read.as_part()
+        if model := text(step.get("model")):
+            part["model"] = model
+        parts.append(part)
+        if step.get("type") not in _OUTSIDE_TOP_LEVEL:
+            own_parts.append(part)
+            reply.context_tokens = read.input_tokens
+
+    def total(name: str) -> int:
+        return sum(part.get(name, 0) for part in parts)
+
+    reply.input_tokens, reply.output_tokens = total("input_tokens"), total("output_tokens")
+    reply.cache_read_tokens = total("cache_read_tokens")
+    reply.cache_write_tokens = total("cache_write_tokens")
+    if searches := _web_searches(usage):
+        (own_parts or parts)[-1]["web_searches"] = searches
+    # Thinking is reported for the whole call. It costs the same in whichever pass it fell.
+    thinking = (reply.reasoning_tokens or 0) - total("output_reasoning_tokens")
+    for part in own_parts:
+        if (share := min(thinking, part.get("output_tokens", 0))) > 0:
+            part.setdefault("output_reasoning_tokens", share)
+            thinking -= share
+    reply.parts = parts
+
+
+PATCHES = patches("anthropic", {"/v1/messages": Route("chat", _read, _prompt)})

@@ -1,0 +1,295 @@
+"""The google-genai SDK.
+
+Its public methods loop over function calls and continuations and report one hop or a sum, so
+calls are counted below them, once an HTTP request. Interactions have a stack of their own.
+"""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from tokencurve import _call, _tap
+from tokencurve._bodies import parse
+from tokencurve._call import Call
+from tokencurve._guard import guard
+from tokencurve._patching import Method, Patch
+from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
+from tokencurve._session import async_generator_in_scope, current_scope, in_scope
+from tokencurve.fingerprint import Prompt
+from tokencurve.providers._hosts import identify
+
+_MODEL_PATH = re.compile(r"([^/]+):(\w+)(?:\?.*)?$")
+_GENERATE = ("generateContent", "streamGenerateContent")
+_EMBED = ("embedContent", "batchEmbedContents")
+_VERTEX_TIERS = {"ON_DEMAND_FLEX": "flex", "ON_DEMAND_PRIORITY": "priority"}
+
+
+def _read_generation(body: Json) -> Reply:
+    reply = Reply(model=text(body.get("modelVersion")), response_id=text(body.get("responseId")))
+    usage = mapping(body.get("usageMetadata"))
+    if (prompt_tokens := count(usage.get("promptTokenCount"))) is None:
+        return reply
+    reply.context_tokens = prompt_tokens
+    _settle_counts(
+        reply,
+        input_tokens=prompt_tokens + (count(usage.get("toolUsePromptTokenCount")) or 0),
+        cached=usage.get("cachedContentTokenCount"),
+        visible=usage.get("candidatesTokenCount"),
+        thoughts=usage.get("thoughtsTokenCount"),
+        total=usage.get("totalTokenCount"),
+    )
+    reply.service_tier = text(usage.get("serviceTier")) or _VERTEX_TIERS.get(
+        usage.get("trafficType", "")
+    )
+    inputs, cached, outputs = (
+        {item.get("modality"): count(item.get("tokenCount")) for item in mappings(usage.get(name))}
+        for name in ("promptTokensDetails", "cacheTokensDetails", "candidatesTokensDetails")
+    )
+    reply.itemise(
+        input_audio_tokens=inputs.get("AUDIO"),
+        input_image_tokens=inputs.get("IMAGE"),
+        input_video_tokens=inputs.get("VIDEO"),
+        cache_audio_read_tokens=cached.get("AUDIO"),
+        cache_image_read_tokens=cached.get("IMAGE"),
+        output_audio_tokens=outputs.get("AUDIO"),
+        output_image_tokens=outputs.get("IMAGE"),
+    )
+    return reply
+
+
+def _settle_counts(
+    reply: Reply, *, input_tokens: int, cached: Any, visible: Any, thoughts: Any, total: Any
+) -> None:
+    """Gemini omits zeros, and only the total shows whether thoughts are inside the output."""
+    visible, thoughts, total = count(visible) or 0, count(thoughts), count(total)
+    reply.input_tokens, reply.cache_read_tokens = input_tokens, count(cached) or 0
+    if thoughts is None:
+        thoughts = max((total or 0) - input_tokens - visible, 0)
+    already_inside = total == input_tokens + visible and thoughts <= visible
+    reply.output_tokens = visible if already_inside else visible + thoughts
+    reply.reasoning_tokens = thoughts
+
+
+def _read_embedding(body: Json) -> Reply:
+    tokens = count(mapping(body.get("usageMetadata")).get("promptTokenCount"))
+    statistics = [
+        count(mapping(mapping(prediction.get("embeddings")).get("statistics")).get("token_count"))
+        for prediction in mappings(body.get("predictions"))
+    ]
+    tokens = tokens or sum(filter(None, statistics)) or None
+    return Reply(input_tokens=tokens, output_tokens=0 if tokens else None)
+
+
+def _read_interaction(documents: list[Json]) -> Reply:
+    reply = Reply()
+    for event in documents:
+        body = mapping(event.get("interaction")) or event
+        reply.model = text(body.get("model")) or reply.model
+        reply.response_id = text(body.get("id")) or reply.response_id
+        reply.service_tier = text(body.get("service_tier")) or reply.service_tier
+        reply.note_error_event(event.get("error"))
+        usage = mapping(body.get("usage"))
+        if (prompt_tokens := count(usage.get("total_input_tokens"))) is not None:
+            reply.context_tokens = prompt_tokens
+            _settle_counts(
+                reply,
+                input_tokens=prompt_tokens + (count(usage.get("total_tool_use_tokens")) or 0),
+                cached=usage.get("total_cached_tokens"),
+                visible=usage.get("total_output_tokens"),
+                thoughts=usage.get("total_thought_tokens"),
+                total=usage.get("total_tokens"),
+            )
+    return reply
+
+
+class _ModelRequest:
+    """One request through BaseApiClient. It does nothing unless the request is billed."""
+
+    def __init__(self, client: Any, args: Any, kwargs: Json) -> None:
+        self._call: Call | None = None
+        self._read = _read_generation
+        self._body = ""
+        if recorder := _call.recorder:
+            with guard:
+                given = dict(zip(("http_method", "path", "request_dict"), args, strict=False))
+                self._start(recorder, client, given | kwargs)
+
+    def _start(self, recorder: _call.Recorder, client: Any, given: Json) -> None:
+        if not (found := _MODEL_PATH.search(given["path"])):
+            return
+        model, action = found.groups()
+        body, operation, prompt = given["request_dict"], "generate_content", None
+        if action in _GENERATE:
+            messages = as_messages(body.get("contents"))
+            prompt = Prompt(body.get("systemInstruction"), body.get("tools"), messages)
+        elif action in _EMBED or (action == "predict" and "embedding" in model):
+            operation, self._read = "embeddings", _read_embedding
+        else:
+            return
+        url = urlsplit(client._http_options.base_url or "")
+        provider, host = identify(url.hostname or "", url.port)
+        self._call = Call(
+            recorder, operation=operation, provider=provider, host=host, model=model, prompt=prompt
+        )
+        _call.open_calls[self._call] = self.finish
+
+    def note(self, response: Any, *, chunk: bool = False) -> Any:
+        if self._call:
+            if chunk:
+                self._call.saw_chunk()
+            body = getattr(response, "body", None)
+            # Any chunk may carry a running total, and the latest one counts.
+            if isinstance(body, str) and (not self._body or '"promptTokenCount"' in body):
+                self._body = body
+        return response
+
+    def finish(self, error: BaseException | None = None) -> None:
+        if self._call:
+            self._call.end(lambda: self._read(next(iter(parse(self._body)), {})), error)
+
+    @contextmanager
+    def failing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.finish(None if isinstance(error, GeneratorExit) else error)
+            raise
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        with self.failing():
+            yield
+        self.finish()
+
+
+def _request(original: Method) -> Method:
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        request = _ModelRequest(self, args, kwargs)
+        with request.ending():
+            return request.note(original(self, *args, **kwargs))
+
+    return wrapper
+
+
+def _async_request(original: Method) -> Method:
+    async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        request = _ModelRequest(self, args, kwargs)
+        with request.ending():
+            return request.note(await original(self, *args, **kwargs))
+
+    return wrapper
+
+
+def _request_streamed(original: Method) -> Method:
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        request = _ModelRequest(self, args, kwargs)
+        with request.ending():
+            for response in original(self, *args, **kwargs):
+                yield request.note(response, chunk=True)
+
+    return wrapper
+
+
+def _async_request_streamed(original: Method) -> Method:
+    async def relay(request: _ModelRequest, responses: Any) -> AsyncIterator[Any]:
+        with request.ending():
+            async with aclosing(responses):
+                async for response in responses:
+                    yield request.note(response, chunk=True)
+
+    async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        request = _ModelRequest(self, args, kwargs)
+        with request.failing():
+            return relay(request, await original(self, *args, **kwargs))
+
+    return wrapper
+
+
+def _keep_scope(original: Method) -> Method:
+    """A stream sends nothing until it is read, by when the app may have left its session."""
+
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return in_scope(current_scope.get(), original(self, *args, **kwargs))
+
+    return wrapper
+
+
+def _async_keep_scope(original: Method) -> Method:
+    async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        scope, stream = current_scope.get(), await original(self, *args, **kwargs)
+        return async_generator_in_scope(lambda: scope, lambda: stream)()
+
+    return wrapper
+
+
+class _Interaction:
+    def __init__(self, kwargs: Json) -> None:
+        self._call: Call | None = None
+        if recorder := _call.recorder:
+            with guard:
+                self._start(recorder, kwargs["request"])
+
+    def _start(self, recorder: _call.Recorder, request: Any) -> None:
+        if request.method != "POST" or not request.url.path.endswith("/interactions"):
+            return
+        body = next(iter(parse(request.content)), {})
+        provider, host = identify(request.url.host, request.url.port)
+        self._call = Call(
+            recorder,
+            operation="generate_content",
+            provider=provider,
+            host=host,
+            model=text(body.get("model") or body.get("agent")),
+            prompt=Prompt(
+                body.get("system_instruction"),
+                body.get("tools"),
+                as_messages(body.get("input")),
+                bool(body.get("previous_interaction_id")),
+            ),
+        )
+
+    def __enter__(self) -> "_Interaction":
+        return self
+
+    def answered(self, response: Any) -> Any:
+        if self._call:
+            with guard:
+                _tap.watch(self._call, response, _read_interaction)
+        return response
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self._call and error:
+            self._call.end(error=error)
+
+
+def _do_request(original: Method) -> Method:
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with _Interaction(kwargs) as interaction:
+            return interaction.answered(original(self, *args, **kwargs))
+
+    return wrapper
+
+
+def _do_request_async(original: Method) -> Method:
+    async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with _Interaction(kwargs) as interaction:
+            return interaction.answered(await original(self, *args, **kwargs))
+
+    return wrapper
+
+
+_CLIENT = ("google.genai._api_client", "BaseApiClient")
+PATCHES = [
+    Patch(*_CLIENT, "request", _request),
+    Patch(*_CLIENT, "async_request", _async_request),
+    Patch(*_CLIENT, "request_streamed", _request_streamed),
+    Patch(*_CLIENT, "async_request_streamed", _async_request_streamed),
+    Patch("google.genai.models", "Models", "generate_content_stream", _keep_scope),
+    Patch("google.genai.models", "AsyncModels", "generate_content_stream", _async_keep_scope),
+    Patch("google.genai.chats", "Chat", "send_message_stream", _keep_scope),
+    Patch("google.genai.chats", "AsyncChat", "send_message_stream", _async_keep_scope),
+    Patch("google.genai._gaos.basesdk", "BaseSDK", "do_request", _do_request),
+    Patch("google.genai._gaos.basesdk", "AsyncBaseSDK", "do_request_async", _do_request_async),
+]

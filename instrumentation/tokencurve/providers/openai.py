@@ -1,0 +1,132 @@
+"""The openai SDK, and the many servers that speak its formats with spellings of their own."""
+
+from typing import Any
+
+from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
+from tokencurve.fingerprint import Prompt
+from tokencurve.providers._base_client import Route, patches
+
+# Others answer 400 to the option (Mistral), or send usage unasked (OpenRouter, Groq, DeepSeek).
+_ACCEPT_INCLUDE_USAGE = frozenset({"openai", "azure.ai.openai", "gcp.gemini", "x_ai", "ollama"})
+_USD_PER_XAI_TICK = 1e-10
+
+
+def _split_system(messages: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Only leading messages are the system prompt: a later one leaves the prefix intact."""
+    leading = 0
+    for message in messages:
+        if mapping(message).get("role") not in ("system", "developer"):
+            break
+        leading += 1
+    return messages[:leading], messages[leading:]
+
+
+def _chat_prompt(body: Json) -> Prompt:
+    system, messages = _split_system(as_messages(body.get("messages")))
+    return Prompt(system, body.get("tools") or body.get("functions"), messages)
+
+
+def _responses_prompt(body: Json) -> Prompt:
+    system, messages = _split_system(as_messages(body.get("input")))
+    server_held = bool(body.get("previous_response_id") or body.get("conversation"))
+    return Prompt([body.get("instructions"), *system], body.get("tools"), messages, server_held)
+
+
+def _ask_for_usage(provider: str, body: Json) -> Json:
+    options = mapping(body.get("stream_options"))
+    wanted = (
+        body.get("stream") is True
+        and provider in _ACCEPT_INCLUDE_USAGE
+        and "include_usage" not in options
+        and "data_sources" not in body  # Azure refuses the two together
+    )
+    return {"stream_options": options | {"include_usage": True}} if wanted else {}
+
+
+def _read(documents: list[Json]) -> Reply:
+    reply = Reply()
+    for event in documents:
+        body = mapping(event.get("response")) or event
+        reply.model = text(body.get("model")) or reply.model
+        reply.response_id = text(body.get("id")) or reply.response_id
+        reply.service_tier = text(body.get("service_tier")) or reply.service_tier
+        reply.note_error_event(event if event.get("type") == "error" else body.get("error"))
+        if "timings" in body:
+            reply.provider = "llama.cpp"
+        elif body.get("system_fingerprint") == "fp_ollama":
+            reply.provider = "ollama"
+        if usage := mapping(body.get("usage") or mapping(body.get("x_groq")).get("usage")):
+            _read_usage(reply, usage, body)
+    return reply
+
+
+def _read_embeddings(documents: list[Json]) -> Reply:
+    reply = _read(documents)
+    if reply.input_tokens is None and documents:  # Voyage gives only a total
+        reply.input_tokens = count(mapping(documents[-1].get("usage")).get("total_tokens"))
+    if reply.input_tokens is not None:
+        reply.output_tokens = 0
+    return reply
+
+
+def _read_usage(reply: Reply, usage: Json, body: Json) -> None:
+    inputs = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    outputs = mapping(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
+    reply.input_tokens = count(usage.get("prompt_tokens"), usage.get("input_tokens"))
+    reply.output_tokens = count(usage.get("completion_tokens"), usage.get("output_tokens"))
+    reply.cache_read_tokens = count(
+        inputs.get("cached_tokens"),
+        usage.get("prompt_cache_hit_tokens"),  # DeepSeek
+        usage.get("num_cached_tokens"),  # Mistral
+        usage.get("cached_tokens"),  # Moonshot, Together
+        mapping(body.get("timings")).get("cache_n"),  # llama.cpp
+    )
+    reply.cache_write_tokens = count(inputs.get("cache_write_tokens"))
+    reply.reasoning_tokens = count(outputs.get("reasoning_tokens"))
+    reply.context_tokens = count(mapping(usage.get("context_details")).get("input_tokens"))  # xAI
+    reply.provider_cost_usd = _provider_cost_usd(usage)
+
+    audio_tokens = count(inputs.get("audio_tokens"))
+    if reply.input_tokens is not None and reply.output_tokens is not None:
+        gap = (count(usage.get("total_tokens")) or 0) - reply.input_tokens - reply.output_tokens
+        if gap > 0 and gap == audio_tokens:  # Mistral leaves audio out of the prompt count
+            reply.input_tokens += gap
+        elif gap > 0:  # xAI and Gemini leave thinking out of the completion count
+            reply.output_tokens += gap
+            reply.reasoning_tokens = max(gap, reply.reasoning_tokens or 0)
+
+    searches = mapping(mapping(body.get("tool_usage")).get("web_search")).get("num_requests")
+    tools_run = [item.get("type") for item in mappings(body.get("output"))]
+    reply.itemise(
+        input_audio_tokens=audio_tokens,
+        output_audio_tokens=count(outputs.get("audio_tokens")),
+        output_image_tokens=count(outputs.get("image_tokens")),
+        web_searches=count(searches, tools_run.count("web_search_call")),
+        storage_searches=tools_run.count("file_search_call"),
+    )
+
+
+def _provider_cost_usd(usage: Json) -> float | None:
+    if (ticks := count(usage.get("cost_in_usd_ticks"))) is not None:
+        return ticks * _USD_PER_XAI_TICK
+    cost = usage.get("cost")
+    if isinstance(cost, dict):  # Perplexity
+        cost = cost.get("total_cost")
+    if not isinstance(cost, int | float):
+        return None
+    if usage.get("is_byok"):  # OpenRouter's fee, on top of what the user's own key was billed
+        upstream = mapping(usage.get("cost_details")).get("upstream_inference_cost")
+        return float(cost + upstream) if isinstance(upstream, int | float) else None
+    return float(cost)
+
+
+PATCHES = patches(
+    "openai",
+    {
+        "/chat/completions": Route("chat", _read, _chat_prompt, _ask_for_usage),
+        "/completions": Route("text_completion", _read),
+        "/responses": Route("chat", _read, _responses_prompt),
+        "/responses/compact": Route("chat", _read, _responses_prompt),
+        "/embeddings": Route("embeddings", _read_embeddings),
+    },
+)
