@@ -1,0 +1,1 @@
+"""Receives spans, stores calls, answers questions about them and raises alerts."""

@@ -1,0 +1,1 @@
+"""Decides when to tell someone, and sees that they are told."""

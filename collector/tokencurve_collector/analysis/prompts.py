@@ -1,0 +1,61 @@
+"""How one prompt relates to an earlier one, judged from their fingerprints alone."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from tokencurve.fingerprint import DIGEST_BYTES, Fingerprint
+
+# Apps put memory or reminders after the history, and replace them on every turn.
+_SWAPPABLE_MESSAGES = 2
+
+
+class History(IntEnum):
+    """What became of the earlier messages, from the weakest link to the strongest."""
+
+    REPLACED = 0
+    UNSEEN = 1  # so many were added that the two fingerprints do not overlap
+    TRIMMED = 2
+    EDITED = 3
+    SWAPPED = 4  # kept but for the last one or two
+    KEPT = 5
+
+
+class Change(NamedTuple):
+    history: History
+    kept_share: float = 0.0  # of the earlier prompt's characters, where it was kept
+
+
+def compare(earlier: Fingerprint, later: Fingerprint) -> Change:
+    count = earlier.message_count
+    for swapped in range(min(_SWAPPABLE_MESSAGES + 1, count)):
+        if earlier.prefix(count - swapped) == later.prefix(count - swapped):
+            return Change(History.SWAPPED if swapped else History.KEPT, _share(earlier, swapped))
+    if (shift := _shift(earlier, later)) is not None:
+        return Change(History.TRIMMED if shift < 0 else History.EDITED)
+    if later.message_count > count > 0 and later.message(count) is None:
+        return Change(History.UNSEEN if earlier.opening == later.opening else History.REPLACED)
+    if count <= _SWAPPABLE_MESSAGES:  # nothing but trailing messages, as in pure retrieval
+        return Change(History.REPLACED, _share(earlier, count))
+    return Change(History.REPLACED)
+
+
+def _share(prompt: Fingerprint, swapped: int) -> float:
+    dropped = (0, prompt.last_characters, prompt.last_two_characters)[swapped]
+    return 1 - dropped / prompt.characters if prompt.characters else 1.0
+
+
+def _shift(earlier: Fingerprint, later: Fingerprint) -> int | None:
+    """How far the earlier prompt's closing messages have moved, or None if they are gone."""
+    # The longest run first, because a lone "yes" may well stand in two places.
+    for run in (3, 2, 1):
+        # A lone match on the newest message is a standing reminder, not history carried on.
+        searched = later.messages[:-DIGEST_BYTES] if run == 1 else later.messages
+        for swapped in range(_SWAPPABLE_MESSAGES + 1):
+            end = len(earlier.messages) - swapped * DIGEST_BYTES
+            if (start := end - run * DIGEST_BYTES) < 0:
+                break
+            found = searched.rfind(earlier.messages[start:end])
+            if found >= 0 and found % DIGEST_BYTES == 0:
+                after = (len(later.messages) - found) // DIGEST_BYTES - run
+                return (later.message_count - after) - (earlier.message_count - swapped)
+    return None

@@ -1,0 +1,98 @@
+"""Derives threads, turns, verdicts and headroom levels from a session's calls, in order."""
+
+import msgspec
+
+from tokencurve import headroom
+from tokencurve.attributes import MAX_TAGS, OVERFLOW
+from tokencurve_collector.analysis import cache
+from tokencurve_collector.analysis.threads import Thread, find_link, requested_model
+from tokencurve_collector.calls import Call, decode_tags
+
+# Bounds a session's saved state. A thread that this many newer ones have passed is closed.
+_OPEN_THREADS = 32
+# A side thread that has been quiet this long no longer speaks for its session.
+_SIDE_THREAD_US = 10 * 60 * 10**6
+
+
+class SessionState(msgspec.Struct, array_like=True):
+    """All that the next call needs. Stored by position: append only."""
+
+    first_us: int = 0
+    last_position: tuple[int, int] = (0, 0)
+    strategy: str | None = None
+    model: str | None = None  # the one that last answered on the longest thread
+    tags: dict[str, str] = {}
+    thread_count: int = 0
+    threads: list[Thread] = []
+
+    def fullest_thread(self) -> Thread | None:
+        """The thread that stands for the session: the longest, unless another is worse off."""
+        if len(self.threads) < 2:
+            return self.threads[0] if self.threads else None
+        longest = max(self.threads, key=lambda thread: thread.turns)
+        since_us = self.last_position[0] - _SIDE_THREAD_US
+        current = [t for t in self.threads if t is longest or t.ended_us >= since_us]
+        return max(current, key=lambda t: (headroom.SEVERITY[t.level], t.fill or 0, t.turns))
+
+
+def advance(state: SessionState, call: Call) -> Thread | None:
+    """Fill in the derived fields of the session's next call, and return its thread."""
+    state.first_us = state.first_us or call.start_us
+    state.last_position = call.position
+    state.strategy = call.series.strategy or state.strategy
+    if call.tags:
+        for name, tag in decode_tags(call.tags).items():
+            if name in state.tags or len(state.tags) < MAX_TAGS:
+                state.tags[name] = tag
+    if call.series.operation == "embeddings":
+        return None
+
+    link = find_link(state.threads, call)
+    call.cache_verdict = cache.verdict(call, link)
+    if link is None:
+        state.thread_count += 1
+        thread = Thread(state.thread_count)
+        state.threads = [*state.threads[1 - _OPEN_THREADS :], thread]
+    elif (thread := link.thread) is not state.threads[-1]:
+        state.threads = [*(other for other in state.threads if other is not thread), thread]
+
+    thread.turns += 1
+    thread.ended_us = call.start_us + call.duration_us
+    if not call.refused or thread.turns == 1:  # a refused prompt never reached the cache
+        thread.model, thread.fingerprint = requested_model(call), call.fingerprint
+    call.thread, call.turn = thread.number, thread.turns
+    judge_headroom(thread, call)
+    longest = len(state.threads) == 1 or all(thread.turns >= t.turns for t in state.threads)
+    if state.model is None or (longest and not call.error):
+        state.model = call.series.model
+    return thread
+
+
+def judge_headroom(thread: Thread, call: Call) -> None:
+    """A call that shows nothing of its size, such as a timeout, leaves the judgement as it was."""
+    context, limit = call.context_tokens, call.context_limit
+    if call.error == OVERFLOW:
+        thread.context_tokens = context or thread.context_tokens
+        thread.context_limit = limit or thread.context_limit
+        thread.level, thread.headroom_tokens, thread.turns_left = headroom.OVERFLOWED, 0, 0
+    elif context is not None:
+        if thread.context_tokens is not None and thread.level != headroom.OVERFLOWED:
+            thread.growth_tokens = headroom.update_growth(
+                thread.growth_tokens, thread.context_tokens, context
+            )
+        thread.context_tokens, thread.context_limit = context, limit
+        thread.level, thread.headroom_tokens, thread.turns_left = (
+            headroom.judge(context, call.visible_output_tokens or 0, limit, thread.growth_tokens)
+            if limit
+            else (None, None, None)
+        )
+    call.headroom_level, call.turns_left = thread.level, thread.turns_left
+
+    if severity := headroom.SEVERITY[thread.level]:
+        thread.episode_severity = max(thread.episode_severity, severity)
+        thread.episode_fill = max(thread.episode_fill, min(thread.fill or 1, 1))
+    elif thread.episode_severity and (thread.fill or 0) < (
+        thread.episode_fill * headroom.RESET_SHARE
+    ):
+        thread.episode += 1
+        thread.episode_severity, thread.episode_fill = 0, 0.0

@@ -1,0 +1,165 @@
+"""The record of one call, as it flows from the receiver to the database."""
+
+from functools import lru_cache
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from tokencurve import headroom
+from tokencurve.attributes import HTTP_ERROR_PREFIX, OVERFLOW
+
+# Money is counted in whole billionths of a dollar, so that sums do not drift.
+NANO_PER_USD = 10**9
+
+
+def stable_key(*names: object) -> int:
+    """A signed 64-bit key, which every collector computes alike with no look-up."""
+    return xxh3_64_intdigest(msgspec.json.encode(names)) - 2**63
+
+
+class Series(msgspec.Struct, frozen=True, gc=False):
+    """The names that many calls share, stored once."""
+
+    key: int
+    service: str
+    strategy: str | None
+    operation: str
+    provider: str | None
+    host: str | None
+    model: str | None
+    request_model: str | None
+
+
+@lru_cache(maxsize=4096)
+def series_of(
+    service: str,
+    strategy: str | None,
+    operation: str,
+    provider: str | None,
+    host: str | None,
+    model: str | None,
+    request_model: str | None,
+) -> Series:
+    names = (service, strategy, operation, provider, host, model, request_model)
+    return Series(stable_key(*names), *names)
+
+
+class Call(msgspec.Struct, gc=False):
+    """After `series`, the fields are the columns of the calls table, in order."""
+
+    series: Series
+    start_us: int
+    span_id: int
+    series_key: int
+    trace_id: bytes = b""
+    duration_us: int = 0
+    first_chunk_us: int | None = None
+    session_key: int | None = None
+    session_id: str | None = None
+    response_id: str | None = None
+    tags: str | None = None
+    error: str | None = None
+    fingerprint: bytes | None = None
+
+    input_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    context_tokens: int | None = None
+    context_limit: int | None = None
+    limit_source: str | None = None
+    service_tier: str | None = None
+    billed_parts: str | None = None
+    provider_cost_nano: int | None = None
+
+    # Set by the catalog. The six costs are zero while the source is None, which means unpriced.
+    cost_source: str | None = None
+    fresh_input_nano: int = 0
+    cache_read_nano: int = 0
+    cache_write_nano: int = 0
+    visible_output_nano: int = 0
+    reasoning_nano: int = 0
+    other_nano: int = 0
+
+    # Set by the analysis, from the session's earlier calls.
+    thread: int | None = None
+    turn: int | None = None
+    cache_verdict: str | None = None
+    headroom_level: str | None = None
+    turns_left: int | None = None
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """Identifies the call, and orders it within its session."""
+        return self.start_us, self.span_id
+
+    @property
+    def costs_nano(self) -> tuple[int, int, int, int, int, int]:
+        return (
+            self.fresh_input_nano,
+            self.cache_read_nano,
+            self.cache_write_nano,
+            self.visible_output_nano,
+            self.reasoning_nano,
+            self.other_nano,
+        )
+
+    @property
+    def cost_usd(self) -> float | None:
+        return sum(self.costs_nano) / NANO_PER_USD if self.cost_source else None
+
+    @property
+    def fresh_input_tokens(self) -> int | None:
+        if self.input_tokens is None:
+            return None
+        cached = (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+        return max(self.input_tokens - cached, 0)
+
+    @property
+    def visible_output_tokens(self) -> int | None:
+        if self.output_tokens is None:
+            return None
+        return max(self.output_tokens - (self.reasoning_tokens or 0), 0)
+
+    @property
+    def fill(self) -> float | None:
+        return headroom.fill(self.context_tokens, self.context_limit)
+
+    @property
+    def inconsistent(self) -> bool:
+        """A part is larger than its whole, which some hosts really report."""
+        cached = (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+        return cached > (self.input_tokens or 0) or (self.reasoning_tokens or 0) > (
+            self.output_tokens or 0
+        )
+
+    @property
+    def refused(self) -> bool:
+        """The provider said no, so missing usage means that nothing was billed."""
+        return self.error is not None and self.error.startswith((HTTP_ERROR_PREFIX, OVERFLOW))
+
+
+class BilledPart(msgspec.Struct, omit_defaults=True, gc=False):
+    """One pass of one model, in the units of genai-prices. Each count includes those under it."""
+
+    model: str | None = None
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    output_tokens: int = 0
+    output_reasoning_tokens: int = 0
+    input_audio_tokens: int = 0
+    input_image_tokens: int = 0
+    input_video_tokens: int = 0
+    cache_audio_read_tokens: int = 0
+    cache_image_read_tokens: int = 0
+    output_audio_tokens: int = 0
+    output_image_tokens: int = 0
+    web_searches: int = 0
+    storage_searches: int = 0
+
+
+decode_parts = msgspec.json.Decoder(list[BilledPart]).decode
+decode_tags = msgspec.json.Decoder(dict[str, str]).decode

@@ -1,0 +1,1 @@
+"""What a call cost, and how much input its model accepts."""

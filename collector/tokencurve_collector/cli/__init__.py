@@ -1,0 +1,24 @@
+"""The `tokencurve` command. It must start in the base install too, to say what is missing."""
+
+import os
+import sys
+
+from tokencurve_collector.errors import UserError
+
+
+def main() -> None:
+    try:
+        from tokencurve_collector.cli.app import app
+
+        app(prog_name="tokencurve")
+    except ModuleNotFoundError as missing:
+        if (missing.name or "").startswith("tokencurve"):
+            raise
+        sys.exit(
+            "This install has only the instrumentation. For the collector and the dashboard, "
+            'run: pip install "tokencurve[server]"'
+        )
+    except UserError as error:
+        sys.exit(str(error))
+    except BrokenPipeError:  # such as `tokencurve export | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,20 @@
+"""The list of commands. Each imports what it needs when it runs, to keep --help quick."""
+
+import typer
+
+from tokencurve_collector.cli import export, report, serve, status
+
+app = typer.Typer(
+    help="See how LLM sessions grow, what they cost, and which one overflows next.",
+    epilog="Try it: tokencurve up --demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would show local variables, secrets among them
+    rich_markup_mode=None,
+)
+app.command(epilog="Example: tokencurve up --demo")(serve.up)
+app.command(epilog="Example: tokencurve collect --port 4500")(serve.collect)
+app.command(epilog="Example: tokencurve dashboard --dashboard-port 8600")(serve.dashboard)
+app.command(epilog="Example: tokencurve report sessions --since 24h --sort growth")(report.report)
+app.command(epilog="Example: tokencurve export --format csv > calls.csv")(export.export)
+app.command(epilog="Example: tokencurve status")(status.status)

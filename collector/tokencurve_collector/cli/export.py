@@ -1,0 +1,46 @@
+"""`tokencurve export`"""
+
+import io
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from tokencurve_collector.cli import options
+
+
+class Format(StrEnum):
+    JSONL = "jsonl"
+    CSV = "csv"
+
+
+def export(
+    output: Annotated[Format, Option("--format")] = Format.JSONL,
+    since: options.Since = None,
+    until: options.Until = None,
+    service: options.Service = None,
+    model: options.Model = None,
+    strategy: options.Strategy = None,
+    demo: options.ReadDemo = False,
+    home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
+) -> None:
+    """Write every call to standard output, oldest first, in UTF-8."""
+    import msgspec
+
+    from tokencurve_collector import tabular
+    from tokencurve_collector.cli import reading
+    from tokencurve_collector.store.queries import calls
+
+    filters = reading.filters(since, until, service, model, strategy)
+    with reading.connect(home, database_url, demo) as connection:
+        rows = map(calls.figures, calls.all_calls(connection, filters))
+        if output is Format.JSONL:
+            encode = msgspec.json.Encoder().encode
+            sys.stdout.buffer.writelines(encode(row) + b"\n" for row in rows)
+        else:
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(encoding="utf-8")
+            tabular.write_csv(rows, calls.FIELDS, sys.stdout)
+        sys.stdout.flush()

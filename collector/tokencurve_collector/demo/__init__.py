@@ -1,0 +1,1 @@
+"""Scripted apps that call the real SDKs, against a simulated provider."""

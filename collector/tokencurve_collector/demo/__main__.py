@@ -1,0 +1,19 @@
+"""The demo's traffic, which `tokencurve up --demo` runs as a child process."""
+
+import logging
+import os
+
+from tokencurve.locations import ENV_PREFIX
+from tokencurve_collector.children import DemoOptions, options_from_parent
+from tokencurve_collector.demo.traffic import HISTORY_DAYS, Traffic
+
+options = options_from_parent(DemoOptions)
+for name in [name for name in os.environ if name.startswith(ENV_PREFIX)]:
+    del os.environ[name]
+os.environ[f"{ENV_PREFIX}HOME"] = options.home
+logging.getLogger("google_genai").setLevel(logging.ERROR)
+
+traffic = Traffic(options.endpoint)
+traffic.write_history()
+print(f"Simulated {HISTORY_DAYS} days. Live calls follow until Ctrl-C.", flush=True)
+traffic.run_live()

@@ -1,0 +1,1 @@
+"""Turns what arrives on the wire or in the spool into calls."""

@@ -1,0 +1,37 @@
+"""OTLP over gRPC, for exporters that speak nothing else."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+from tokencurve_collector.access import BearerToken
+from tokencurve_collector.network import address, listen
+from tokencurve_collector.receive.ingest import BusyError, Ingest
+from tokencurve_collector.receive.otlp import MAX_BODY_BYTES, Export, UndecodableError
+
+_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+_WORKERS = 16  # each only waits for a commit
+
+
+def start_server(ingest: Ingest, token: str | None, host: str, port: int) -> grpc.Server:
+    def export(body: bytes, context: grpc.ServicerContext) -> bytes:
+        given = dict(context.invocation_metadata()).get("authorization", "")
+        if token and not BearerToken(token).accepts(str(given)):
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, "The ingest token is missing or wrong.")
+        try:
+            return ingest.submit(Export(body)).result().SerializeToString()
+        except UndecodableError as refusal:
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(refusal))
+        except BusyError as refusal:
+            context.abort(grpc.StatusCode.UNAVAILABLE, str(refusal))
+
+    listen(host, port, "--grpc-port").close()  # gRPC's own complaint is a page of C++
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {"Export": grpc.unary_unary_rpc_method_handler(export)}
+    server = grpc.server(
+        ThreadPoolExecutor(_WORKERS),
+        handlers=[grpc.method_handlers_generic_handler(_SERVICE, methods)],
+        options=[("grpc.max_receive_message_length", MAX_BODY_BYTES), ("grpc.so_reuseport", 0)],
+    )
+    server.add_insecure_port(address(host, port))
+    server.start()
+    return server

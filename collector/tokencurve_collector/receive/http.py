@@ -1,0 +1,69 @@
+"""OTLP over HTTP, with the status codes that exporters act on."""
+
+import asyncio
+
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from tokencurve_collector.access import BearerToken, Gate
+from tokencurve_collector.receive.ingest import BusyError, Ingest
+from tokencurve_collector.receive.otlp import (
+    MAX_BODY_BYTES,
+    Export,
+    TooLargeError,
+    UndecodableError,
+)
+
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+# Exporters retry a 503, whereas a 500 would lose the batch.
+_STATUS_CODES: dict[type, int] = {UndecodableError: 400, TooLargeError: 413, BusyError: 503}
+
+
+def create_app(ingest: Ingest, token: str | None) -> Starlette:
+    async def traces(request: Request) -> Response:
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        is_json = media_type == _JSON
+        if not is_json and media_type != _PROTOBUF:
+            return _reply(415, Status(message=f"Send {_PROTOBUF} or {_JSON}."), is_json)
+        encoding = request.headers.get("content-encoding", "identity").strip().lower()
+        try:
+            export = Export(await _read_body(request), is_json, encoding)
+            return _reply(200, await asyncio.wrap_future(ingest.submit(export)), is_json)
+        except (UndecodableError, TooLargeError, BusyError) as refusal:
+            return _reply(_STATUS_CODES[type(refusal)], Status(message=str(refusal)), is_json)
+
+    async def health(_: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    credential = BearerToken(token) if token else None
+    return Starlette(
+        routes=[Route("/v1/traces", traces, methods=["POST"]), Route("/healthz", health)],
+        middleware=[Middleware(Gate, credential=credential, open_path="/healthz")],
+    )
+
+
+async def _read_body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                raise TooLargeError
+    except ClientDisconnect:
+        raise UndecodableError("The body was cut off.") from None
+    return bytes(body)
+
+
+def _reply(status_code: int, message: Message, is_json: bool) -> Response:
+    return Response(
+        json_format.MessageToJson(message) if is_json else message.SerializeToString(),
+        status_code,
+        {"Retry-After": "1"} if status_code == 503 else None,
+        _JSON if is_json else _PROTOBUF,
+    )

@@ -1,0 +1,165 @@
+"""Settings come from flags, then TOKENCURVE_ variables, then config.toml."""
+
+import difflib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote, urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from tokencurve import locations
+from tokencurve.locations import CONFIG_NAME, ENV_PREFIX
+from tokencurve_collector.errors import UserError
+from tokencurve_collector.network import local_url
+
+_NESTING = "__"
+_TEST_PREFIX = f"{ENV_PREFIX}TEST_"
+
+
+def _web_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    except ValueError:
+        pass
+    raise ValueError("it must be an http:// or https:// URL")
+
+
+def _secret_web_url(url: SecretStr) -> SecretStr:
+    return SecretStr(_web_url(url.get_secret_value().strip()))
+
+
+def _header_safe(token: SecretStr) -> SecretStr:
+    text = token.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("it must be printable ASCII")
+    return SecretStr(text)
+
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+WebUrl = Annotated[str, AfterValidator(_web_url)]
+
+
+class Alerts(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    notify: list[Annotated[SecretStr, AfterValidator(_secret_web_url)]] = []
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    home: Path
+    database_url: SecretStr | None = None
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Port = locations.DEFAULT_PORT
+    grpc_port: Port | None = None
+    token: Annotated[SecretStr, AfterValidator(_header_safe)] | None = None
+    dashboard_port: Port = 8501
+    dashboard_url: WebUrl | None = None
+    dashboard_password: SecretStr | None = None
+    endpoint: WebUrl | None = None  # read by the shim alone
+    alerts: Alerts = Alerts()
+
+    @property
+    def database(self) -> str:
+        if self.database_url:
+            return self.database_url.get_secret_value()
+        return f"sqlite:///{quote(str(self.home / 'tokencurve.db'))}"
+
+    @property
+    def link_base(self) -> str:
+        return (self.dashboard_url or local_url(self.host, self.dashboard_port)).rstrip("/")
+
+    def for_demo(self) -> "Settings":
+        """The same dashboard, but none of the real database, receivers or alert targets."""
+        kept = {"host", "dashboard_port", "dashboard_url", "dashboard_password"}
+        return Settings(home=self.home / "simulated-demo", **self.model_dump(include=kept))
+
+    def require_credential(self, name: str) -> None:
+        if not locations.is_loopback(self.host) and not getattr(self, name):
+            raise UserError(
+                f"Listening on {self.host} lets other machines in, so set "
+                f"{ENV_PREFIX}{name.upper()} first."
+            )
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX, env_nested_delimiter=_NESTING, env_ignore_empty=True
+    )
+
+
+def load(**flags: Any) -> Settings:
+    """A flag that is None was not given."""
+    given = {name: flag for name, flag in flags.items() if flag is not None}
+    home = Path(given.get("home") or locations.default_home()).expanduser().absolute()
+    layers = [
+        (f"in {home / CONFIG_NAME}", _from_file(home)),
+        ("in the environment", _from_environment()),
+        ("on the command line", given),
+    ]
+    merged = {name: value for _, layer in layers for name, value in layer.items()}
+    try:
+        return Settings.model_validate(merged | {"home": home})
+    except ValidationError as invalid:
+        fault = invalid.errors()[0]  # never its input, which may be a secret
+        path = [str(step) for step in fault["loc"] if isinstance(step, str)]
+        place = next(place for place, layer in reversed(layers) if path[0] in layer)
+        name = ".".join(path)
+        if fault["type"] == "extra_forbidden":
+            raise _unknown(name, place, _names()) from None
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+        if fault["type"] == "list_type":
+            reason = 'it must be a list, such as ["https://example.com/hook"]'
+        raise UserError(f"Correct the setting {name} {place}: {reason}.") from None
+
+
+def _names() -> list[str]:
+    return [*Settings.model_fields, *(f"alerts.{name}" for name in Alerts.model_fields)]
+
+
+def _unknown(name: str, place: str, known: Iterable[str]) -> UserError:
+    def core(setting: str) -> str:
+        return setting.removeprefix(ENV_PREFIX).lower().rpartition(".")[2]
+
+    by_core = {core(setting): setting for setting in known}
+    close = difflib.get_close_matches(core(name), by_core, n=1)
+    advice = (
+        f"did you mean {by_core[close[0]]}?"
+        if close
+        else "remove it, or see `tokencurve up --help`."
+    )
+    return UserError(f"There is no setting {name} {place}: {advice}")
+
+
+def _from_file(home: Path) -> dict[str, Any]:
+    path = home / CONFIG_NAME
+    try:
+        config = locations.read_config(home)
+    except OSError as error:
+        raise UserError(f"Cannot read {path} ({error.strerror}): check its permissions.") from None
+    except UnicodeError:
+        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    except ValueError as error:
+        raise UserError(f"Correct the TOML in {path}: {error}.") from None
+    if "home" in config:
+        raise UserError(f"{path} cannot move its own folder: use --home or {ENV_PREFIX}HOME.")
+    return config
+
+
+def _from_environment() -> dict[str, Any]:
+    known = [ENV_PREFIX + name.upper().replace(".", _NESTING) for name in _names()]
+    for name in os.environ:
+        if name.startswith(ENV_PREFIX) and name not in known and not name.startswith(_TEST_PREFIX):
+            raise _unknown(name, "in the environment", known)
+    try:
+        return EnvSettingsSource(_Environment)()
+    except SettingsError:
+        raise UserError(
+            f'Correct {ENV_PREFIX}ALERTS__NOTIFY: it must be a JSON list, such as ["https://…"].'
+        ) from None
