@@ -53,6 +53,13 @@ def headroom(census: Census) -> str:
     return f"{live}, none near the context limit."
 
 
+def listed_sessions(shown: int, total: int) -> str:
+    if not total:
+        return NO_SESSIONS
+    all_of_them = counted(total, "session")
+    return f"{all_of_them}." if shown == total else f"The first {shown:,} of {all_of_them}."
+
+
 def session(shown: Session) -> str:
     if shown.headroom_level == OVERFLOWED:
         limit = f" of {shown.context_limit:,} tokens" if shown.context_limit else ""

@@ -28,7 +28,9 @@ def peak_context(thread: list[Call]) -> int:
 def forecast(thread: list[Call], growth_tokens: float | None) -> list[tuple[int, float]]:
     """From the last turn to the first that will not fit, or as far again as the thread is long."""
     last = thread[-1]
-    if not (growth_tokens and last.turn and last.context_tokens and last.turns_left is not None):
+    if last.error or last.turns_left is None:
+        return []
+    if not (growth_tokens and last.turn and last.context_tokens):
         return []
     ahead = min(last.turns_left + 1, max(len(thread), 8))
     return [

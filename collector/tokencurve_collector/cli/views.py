@@ -39,7 +39,7 @@ def session_list(
     found = sessions.listing(connection, filters, order, limit)
     count = sessions.census(connection, filters).sessions
     return Report(
-        [_listed(len(found), count)] if count else [headlines.NO_SESSIONS, headlines.HOW_TO_TAG],
+        [headlines.listed_sessions(len(found), count), None if count else headlines.HOW_TO_TAG],
         [session.figures() for session in found],
         "session_id service strategy turns context_tokens fill cache_hit_ratio cost_usd",
     )
@@ -99,8 +99,3 @@ def alert_list(connection: Connection, filters: Filters, limit: int | None) -> R
         [raised.figures() for raised in found],
         "timestamp level message delivery",
     )
-
-
-def _listed(shown: int, total: int) -> str:
-    all_of_them = wording.counted(total, "session")
-    return f"{all_of_them}." if shown == total else f"The first {shown:,} of {all_of_them}."

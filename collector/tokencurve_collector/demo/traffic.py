@@ -14,7 +14,7 @@ from tokencurve_collector.demo.apps import Apps, Conversation
 HISTORY_DAYS = 14
 _DAY_SECONDS = 24 * 3600
 # The live agent starts this far back, so that it nears its limit while someone is watching.
-_AGENT_HEAD_START_TURNS = 20
+_AGENT_HEAD_START_TURNS = 24
 _LIVE_TURN_SECONDS = 5
 
 
@@ -26,12 +26,12 @@ class _Service(NamedTuple):
     turns: tuple[int, int]
 
 
-_AGENT = _Service("coding-agent", "run", Apps.agent, 0.7, (14, 40))
+_AGENT = _Service("coding-agent", "run", Apps.agent, 1, (14, 40))
 _SERVICES = (
-    _Service("support-bot", "ticket", Apps.support, 3.5, (6, 22)),
-    _Service("tutor", "lesson", Apps.tutor, 1.3, (16, 26)),
-    _Service("analyst", "report", Apps.analyst, 1.3, (3, 9)),
-    _Service("doc-search", "search", Apps.search, 1.3, (2, 7)),
+    _Service("support-bot", "ticket", Apps.support, 7, (6, 22)),
+    _Service("tutor", "lesson", Apps.tutor, 3, (16, 26)),
+    _Service("analyst", "report", Apps.analyst, 2.5, (3, 9)),
+    _Service("doc-search", "search", Apps.search, 3, (2, 7)),
     _AGENT,
 )
 

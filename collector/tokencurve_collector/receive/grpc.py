@@ -26,7 +26,9 @@ def start_server(ingest: Ingest, token: str | None, host: str, port: int) -> grp
             context.abort(grpc.StatusCode.UNAVAILABLE, str(refusal))
 
     listen(host, port, "--grpc-port").close()  # gRPC's own complaint is a page of C++
-    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {"Export": grpc.unary_unary_rpc_method_handler(export)}
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        "Export": grpc.unary_unary_rpc_method_handler(export)
+    }
     server = grpc.server(
         ThreadPoolExecutor(_WORKERS),
         handlers=[grpc.method_handlers_generic_handler(_SERVICE, methods)],

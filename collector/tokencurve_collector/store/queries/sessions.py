@@ -10,7 +10,7 @@ from tokencurve import headroom
 from tokencurve.attributes import label
 from tokencurve_collector import wording
 from tokencurve_collector.analysis.totals import COST_KINDS, Totals
-from tokencurve_collector.calls import decode_tags
+from tokencurve_collector.calls import decode_tags, stable_key
 from tokencurve_collector.store.queries import Order
 from tokencurve_collector.store.queries.filters import Filters, trailing_totals
 from tokencurve_collector.store.schema import sessions
@@ -111,6 +111,12 @@ def census(connection: Connection, filters: Filters, search: str = "") -> Census
         func.count().filter(sessions.c.context_limit.is_(None), sessions.c.turns > 0),
     ).where(*matching(filters, search))
     return Census(*connection.execute(query.select_from(sessions)).one())
+
+
+def get(connection: Connection, service: str, session_id: str) -> Session | None:
+    key = stable_key(label(service), label(session_id))
+    row = connection.execute(_SELECT.where(sessions.c.key == key)).first()
+    return _session(row) if row else None
 
 
 def find(connection: Connection, session_id: str, service: str | None) -> list[Session]:

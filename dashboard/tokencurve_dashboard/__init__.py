@@ -1,0 +1,1 @@
+"""The Streamlit dashboard. Pages arrange and charts draw; the collector package computes."""

@@ -1,0 +1,1 @@
+"""Functions from query results to Plotly figures."""

@@ -1,0 +1,90 @@
+"""What every page has: navigation, filters, the empty state and live refresh."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from tokencurve.locations import DEFAULT_PORT
+from tokencurve_collector.errors import NoDataYetError, UserError
+from tokencurve_collector.store.queries import alerts, spend
+from tokencurve_dashboard import elements, server
+from tokencurve_dashboard.pages import cache, headroom, overview, session, sessions, strategies
+from tokencurve_dashboard.view import View, choose_filters
+
+_POLL_SECONDS = 0.5
+_ICON = str(server.APP_FOLDER / "icon.svg")
+_STYLE = (server.APP_FOLDER / "style.css").read_text(encoding="utf-8")
+
+
+def draw() -> None:
+    st.set_page_config(page_icon=_ICON, layout="wide")
+    st.logo(_ICON)
+    pages = [
+        st.Page(partial(_page, overview.draw), title="Overview", url_path="overview", default=True),
+        st.Page(partial(_page, sessions.draw), title="Sessions", url_path="sessions"),
+        st.Page(partial(_page, cache.draw), title="Cache", url_path="cache"),
+        st.Page(partial(_page, headroom.draw), title="Headroom", url_path="headroom"),
+        st.Page(partial(_page, strategies.draw), title="Strategies", url_path="strategies"),
+        st.Page(
+            partial(_page, session.draw, filtered=False),
+            title="Session",
+            url_path="session",
+            visibility="hidden",
+        ),
+    ]
+    st.navigation(pages, position="top").run()
+
+
+def _page(draw_body: Callable[[View], None], *, filtered: bool = True) -> None:
+    drawn = _version()  # before the queries, so that no arrival can slip between the two
+    st.html(f"<style>{_STYLE}</style>")
+    if server.site.simulated:
+        elements.banner("Simulated data. These apps and their provider exist only in this demo.")
+    try:
+        with server.site.database.reading() as connection:
+            if spend.stored_calls(connection):
+                draw_body(View(connection, choose_filters(connection, shown=filtered)))
+            else:
+                _welcome()
+    except NoDataYetError:
+        _welcome()
+    except UserError as error:
+        elements.lead(str(error))
+    st.session_state["just_drawn"] = True
+    _redraw_on_change(drawn)
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _redraw_on_change(drawn: object) -> None:
+    # Only on a tick: during the page's own run, steady traffic would never let it finish.
+    if st.session_state.pop("just_drawn", False):
+        return
+    if _version() != drawn:
+        st.rerun()
+
+
+def _version() -> object:
+    """Differs whenever a page could, which includes sessions going idle as time passes."""
+    try:
+        with server.site.database.reading() as connection:
+            return spend.stored_calls(connection), alerts.undelivered(connection), time.time() // 30
+    except UserError as error:
+        return str(error)
+
+
+def _welcome() -> None:
+    if server.site.simulated:
+        elements.lead("Simulating two weeks of traffic…")
+        return
+    url = server.site.collector_url
+    endpoint = "" if url == f"http://127.0.0.1:{DEFAULT_PORT}" else f", endpoint={url!r}"
+    elements.lead("Waiting for your app's first call.")
+    elements.note("Add these lines to it. This page fills in as soon as a call ends.")
+    st.code(
+        f"import tokencurve\n\ntokencurve.instrument(service='my-app'{endpoint})\n\n"
+        "with tokencurve.session(chat_id):\n"
+        "    ...  # your openai, anthropic or google-genai calls"
+    )
+    elements.note("To look around first, run: tokencurve up --demo")
