@@ -34,7 +34,7 @@ def cost(totals: Totals) -> str:
 def tokens(count: float | None) -> str:
     if count is None:
         return UNKNOWN
-    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
         if abs(count) >= max(size * 0.9995, 10_000):
             return f"{count / size:.3g}{suffix}"
     return f"{count:,.0f}"

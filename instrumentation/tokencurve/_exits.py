@@ -1,12 +1,16 @@
 """Runs one function on each way out of a process that Python lets us see."""
 
 import atexit
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from traceback import walk_stack
 from types import FrameType
+
+from tokencurve._pipeline import Pipeline
 
 _SIGTERM_WAIT_SECONDS = 2.0
 
@@ -34,14 +38,22 @@ class Exits:
         if util := sys.modules.get("multiprocessing.util"):
             util.Finalize(None, self._settle, exitpriority=0)
 
-    def _on_sigterm(self, number: int, _: FrameType | None) -> None:
+    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
         # A later handler that chains to its predecessor would not have called the default.
         if signal.getsignal(number) != self._on_sigterm:
             return
+        signal.signal(number, signal.SIG_DFL)
+
+        def settle_and_die() -> None:
+            self._settle()
+            os.kill(os.getpid(), number)
+
         # In a thread, because the interrupted code may hold a lock that settling needs.
-        settling = threading.Thread(target=self._settle, daemon=True)
+        settling = threading.Thread(target=settle_and_die, daemon=True)
         with suppress(RuntimeError):  # no new threads once the interpreter is shutting down
             settling.start()
+            # An interrupted flush holds spans that only it can write, so it must go on.
+            if any(caller.f_code is Pipeline.flush.__code__ for caller, _ in walk_stack(frame)):
+                return
             settling.join(_SIGTERM_WAIT_SECONDS)
-        signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)

@@ -106,7 +106,7 @@ def record(
     """
     counts = (input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens)
     if not all(count is None or _is_count(count) for count in counts):
-        raise ValueError("Token counts must be whole numbers, zero or more.")
+        raise ValueError(f"Token counts must be whole numbers, 0 to {attributes.MAX_TOKENS:,}.")
     if recorder := _call.recorder:
         reply = Reply(
             input_tokens=input_tokens,
@@ -176,7 +176,7 @@ def _is_base_url(endpoint: str) -> bool:
 
 
 def _is_count(number: object) -> bool:
-    return type(number) is int and 0 <= number < 2**53
+    return isinstance(number, int) and 0 <= number <= attributes.MAX_TOKENS
 
 
 def _checked_limits(limits: Mapping[str, int]) -> dict[str, int]:

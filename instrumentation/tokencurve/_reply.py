@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokencurve.attributes import HTTP_ERROR_PREFIX, OVERFLOW
+from tokencurve.attributes import HTTP_ERROR_PREFIX, MAX_TOKENS, OVERFLOW
 
 Json = dict[str, Any]
 
@@ -16,11 +16,11 @@ _OVERFLOW = re.compile(
 )
 _NAMED_LIMIT = re.compile(
     r"(?:maximum context length is|configured limit of|tokens >|tokens allowed|context size)"
-    r" \(?(\d{1,9})\b"
+    r" \(?(\d{1,8})\b"
 )
 _NAMED_CONTEXT = re.compile(
-    r"(?:resulted in |too long: |token count \(|request \(|request has )(\d{1,9})\b"
-    r"|\((\d{1,9}) in (?:the messages|your prompt)"
+    r"(?:resulted in |too long: |token count \(|request \(|request has )(\d{1,8})\b"
+    r"|\((\d{1,8}) in (?:the messages|your prompt)"
 )
 
 
@@ -95,7 +95,7 @@ def text(node: object) -> str | None:
 def count(*candidates: object) -> int | None:
     """The first of `candidates` that is a count."""
     for candidate in candidates:
-        if isinstance(candidate, int | float) and 0 <= candidate < 2**53:
+        if isinstance(candidate, int | float) and 0 <= candidate <= MAX_TOKENS:
             return int(candidate)
     return None
 

@@ -38,7 +38,12 @@ class _Tap:
     """Shadows four methods on the one response object, so its type and its peers stay as is."""
 
     def __init__(
-        self, call: Call, response: Any, body: Body, hide: UsageChunkFilter | None, finish: Callable[..., None]
+        self,
+        call: Call,
+        response: Any,
+        body: Body,
+        hide: UsageChunkFilter | None,
+        finish: Callable[..., None],
     ) -> None:
         self._call, self._response, self._body, self._hide = call, response, body, hide
         self._end_call = finish

@@ -36,6 +36,9 @@ HTTP_ERROR_PREFIX = "http_"
 DEFAULT_SERVICE = "default"
 MAX_LABEL_LENGTH = 256
 MAX_TAGS = 32
+# Far above any real call, and low enough that sums of them fit the database's integers.
+MAX_TOKENS = 100_000_000
+MAX_COST_USD = 100_000
 
 
 def label(text: str) -> str:

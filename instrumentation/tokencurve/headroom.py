@@ -28,6 +28,10 @@ class Headroom(NamedTuple):
     turns_left: int | None
 
 
+def fill(context: int | None, limit: int | None) -> float | None:
+    return context / limit if context is not None and limit else None
+
+
 def update_growth(growth: float | None, previous_context: int, context: int) -> float | None:
     """Recent growth in tokens a turn. A reset lowers the curve but not its slope."""
     if context < previous_context * RESET_SHARE:

@@ -46,7 +46,9 @@ def find_listing(provider: str | None, host: str | None, model: str | None) -> L
     if not model or provider in _SELF_HOSTED:
         return None
     model = model.removeprefix("models/")
-    provider_id = None if provider in (host, "unknown") else _PROVIDER_IDS.get(provider or "", provider)
+    provider_id = (
+        None if provider in (host, "unknown") else _PROVIDER_IDS.get(provider or "", provider)
+    )
     if host and (seller := _provider(url=f"https://{host}/")):
         return _listing(seller, model, assumed=False)
     seller = _provider(provider_id=provider_id) if provider_id else None

@@ -11,16 +11,13 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from tokencurve import attributes
-from tokencurve.attributes import label
+from tokencurve.attributes import MAX_COST_USD, MAX_TOKENS, label
 from tokencurve.fingerprint import Fingerprint
 from tokencurve_collector.calls import NANO_PER_USD, Call, decode_parts, series_of, stable_key
 from tokencurve_collector.catalog.limits import FROM_ERROR, FROM_SETTING
 
 # Agent and workflow spans repeat their children's usage, so only these count.
 _MODEL_CALLS = frozenset({"chat", "generate_content", "text_completion", "embeddings"})
-# Far above any real call, and low enough that sums of them fit the database's integers.
-MAX_TOKENS = 100_000_000
-_MAX_COST_USD = 100_000
 _MAX_PARTS = 256
 _EARLIEST_NS = 1_577_836_800 * 10**9  # 2020
 _MAX_AHEAD_NS = _MAX_DURATION_NS = 7 * 24 * 3600 * 10**9
@@ -144,7 +141,7 @@ def _read_rest(call: Call, rest: dict[str, AnyValue], counts: dict[str, int]) ->
         elif key == attributes.BILLED_PARTS:
             call.billed_parts = _checked_parts(value.string_value)
         elif key == attributes.PROVIDER_COST_USD:
-            usd = _as_number(key, value, _MAX_COST_USD)
+            usd = _as_number(key, value, MAX_COST_USD)
             call.provider_cost_nano = None if usd is None else round(usd * NANO_PER_USD)
     if tags:
         call.tags = msgspec.json.encode(tags, order="sorted").decode()

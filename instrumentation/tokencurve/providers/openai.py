@@ -3,6 +3,7 @@
 from typing import Any
 
 from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
+from tokencurve.attributes import MAX_COST_USD
 from tokencurve.fingerprint import Prompt
 from tokencurve.providers._base_client import Route, patches
 
@@ -107,17 +108,18 @@ def _read_usage(reply: Reply, usage: Json, body: Json) -> None:
 
 
 def _provider_cost_usd(usage: Json) -> float | None:
-    if (ticks := count(usage.get("cost_in_usd_ticks"))) is not None:
-        return ticks * _USD_PER_XAI_TICK
     cost = usage.get("cost")
-    if isinstance(cost, dict):  # Perplexity
-        cost = cost.get("total_cost")
-    if not isinstance(cost, int | float):
-        return None
+    charges = [cost.get("total_cost") if isinstance(cost, dict) else cost]  # a dict at Perplexity
+    if isinstance(ticks := usage.get("cost_in_usd_ticks"), int):
+        charges = [ticks * _USD_PER_XAI_TICK]
     if usage.get("is_byok"):  # OpenRouter's fee, on top of what the user's own key was billed
-        upstream = mapping(usage.get("cost_details")).get("upstream_inference_cost")
-        return float(cost + upstream) if isinstance(upstream, int | float) else None
-    return float(cost)
+        charges.append(mapping(usage.get("cost_details")).get("upstream_inference_cost"))
+    total = 0.0
+    for charge in charges:
+        if not isinstance(charge, int | float):
+            return None
+        total += charge
+    return total if 0 <= total <= MAX_COST_USD else None
 
 
 PATCHES = patches(

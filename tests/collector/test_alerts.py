@@ -1,0 +1,132 @@
+import time
+
+import pytest
+from sqlalchemy import update
+
+from tests.support.spans import fingerprint, growing, received, span
+from tokencurve_collector.alerts import outbox
+from tokencurve_collector.alerts.delivery import Webhook
+from tokencurve_collector.store import schema
+from tokencurve_collector.store.queries import alerts
+from tokencurve_collector.store.queries.filters import Filters
+from tokencurve_collector.store.writer import write
+
+OVERFLOW = {"error": "context_overflow", "input_tokens": None, "output_tokens": None}
+
+
+def raised(database, spans):
+    """Each call in a batch of its own, as live traffic arrives."""
+    return [(a.level, a.turn) for each in spans for a in write(database, received([each]))]
+
+
+def test_each_level_is_told_once_and_before_the_overflow(database):
+    spans = growing("s", range(1000, 10_001, 500))
+    spans += [span(session_id="s", **OVERFLOW), span(session_id="s", **OVERFLOW)]
+    assert raised(database, spans) == [("warning", 13), ("critical", 18), ("overflowed", 20)]
+    assert raised(database, spans) == []
+
+
+def test_hovering_at_the_threshold_is_one_alert(database):
+    sizes = [8490, 8500, 8480, 8510, 8400, 8520]
+    assert raised(database, growing("s", sizes)) == [("warning", 2)]
+
+
+def test_a_reset_rearms_the_alert(database):
+    sizes = [8600, 8601, 29, 30, 8600]
+    assert [turn for _, turn in raised(database, growing("s", sizes))] == [2, 5]
+
+
+def test_a_side_call_does_not_rearm_it(database):
+    def main(messages):
+        return growing("s", [8600], fingerprint=fingerprint(messages))
+
+    def title():
+        return growing("s", [20], fingerprint=fingerprint("q", system="title"))
+
+    spans = main("u1") + main("u1 a1 u2") + title() + main("u1 a1 u2 a2 u3")
+    assert raised(database, spans) == [("warning", 2)]
+
+
+def test_a_late_call_does_not_repeat_it(database):
+    first, late, *rest = growing("s", [8600, 8601, 8602, 8603])
+    assert raised(database, [first, *rest, late]) == [("warning", 2)]
+
+
+def test_no_alert_for_one_long_prompt_old_history_or_a_danger_already_past(database):
+    assert raised(database, growing("once", [9900])) == []
+    assert raised(database, growing("old", [9000, 9001], at=time.time() - 3600)) == []
+    assert write(database, received(growing("past", [9000, 9001, 100]))) == []
+
+
+def test_one_off_overflows_alert_once_per_service_and_model(database):
+    at = time.time()
+    spans = [span(at, session_id=name, **OVERFLOW) for name in (None, None, "a", "b")]
+    spans += [span(at, request_model="gpt-5", **OVERFLOW)]
+    assert len(raised(database, spans)) == 2
+
+
+@pytest.fixture
+def webhook(database, server):
+    hook = Webhook(f"{server.url}/secret-path", 1, database, "https://dash.example.com")
+    write(database, received(growing("a b&c", [8000, 8600], strategy="replay")), [hook.key])
+    return hook
+
+
+def delivery(database):
+    with database.reading() as connection:
+        [found] = alerts.recent(connection, Filters(), None)
+    return found.delivery
+
+
+def let_time_pass(database):
+    waiting = schema.deliveries.c.due_us.is_not(None)
+    with database.writing() as connection:
+        connection.execute(update(schema.deliveries).where(waiting).values(due_us=0))
+
+
+def test_the_webhook_gets_the_figures_and_a_link(database, server, webhook):
+    assert delivery(database) == "sending"
+    assert webhook.deliver_next()
+    let_time_pass(database)
+    assert not webhook.deliver_next()
+    [event] = server.events()
+    assert len(event.pop("id")) == 16
+    assert event.pop("timestamp").endswith("Z")
+    assert event == {
+        "kind": "headroom",
+        "level": "warning",
+        "service": "app",
+        "session_id": "a b&c",
+        "thread": 1,
+        "turn": 2,
+        "strategy": "replay",
+        "model": "gpt-4o-mini",
+        "context_tokens": 8600,
+        "context_limit": 10_000,
+        "fill": 0.86,
+        "turns_left": 2,
+        "cost_usd": 0.00249,
+        "message": "Session a b&c in app is at 86% of its 10,000-token limit on gpt-4o-mini, "
+        "with about 2 turns left.",
+        "link": "https://dash.example.com/session?in=app&id=a+b%26c",
+    }
+    assert delivery(database) == "delivered"
+
+
+def test_a_target_that_was_down_gets_the_alert_later(database, server, webhook, caplog):
+    server.status = 502
+    assert webhook.deliver_next()
+    assert delivery(database) == "retrying (HTTP 502)"
+    assert "secret-path" not in caplog.text
+    server.status = 200
+    let_time_pass(database)
+    assert webhook.deliver_next()
+    assert (len(server.events()), delivery(database)) == (1, "delivered")
+
+
+def test_an_alert_claimed_by_a_collector_that_died_is_sent_by_another(database, server, webhook):
+    assert outbox.claim(database, webhook.key)
+    assert not webhook.deliver_next()
+    let_time_pass(database)
+    assert webhook.deliver_next()
+    assert len(server.events()) == 1

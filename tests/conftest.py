@@ -1,0 +1,84 @@
+import logging
+import os
+import uuid
+
+import psycopg
+import pytest
+from hypothesis import settings
+
+import tokencurve
+from tests.support.servers import Product, Recorder
+from tokencurve import _guard
+from tokencurve_collector.store.database import Database
+
+POSTGRES_URL = os.environ.get("TOKENCURVE_TEST_DATABASE_URL")
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI may not skip: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch, caplog):
+    """Keeps every test away from the developer's own data, and fails it on a guarded fault."""
+    for name in list(os.environ):
+        if name.startswith(("TOKENCURVE_", "OTEL_", "OPENAI_", "ANTHROPIC_", "GOOGLE_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TOKENCURVE_HOME", str(tmp_path / "home"))
+    _guard._said.clear()
+    logging.getLogger("google_genai").setLevel(logging.ERROR)
+    yield tmp_path / "home"
+    tokencurve.uninstrument()
+    assert not [r.message for r in caplog.get_records("call") if "internal fault" in r.message]
+
+
+@pytest.fixture
+def postgres_url():
+    if not POSTGRES_URL:
+        pytest.skip("needs Postgres: set TOKENCURVE_TEST_DATABASE_URL")
+    schema = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(POSTGRES_URL, autocommit=True) as admin:
+        admin.execute(f"CREATE SCHEMA {schema}")
+        yield f"{POSTGRES_URL}{'&' if '?' in POSTGRES_URL else '?'}options=-csearch_path={schema}"
+        admin.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, home):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_url")
+    return f"sqlite:///{home / 'tokencurve.db'}"
+
+
+@pytest.fixture
+def database(database_url):
+    opened = Database(database_url)
+    opened.migrate()
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def server():
+    with Recorder() as recorder:
+        yield recorder
+
+
+@pytest.fixture
+def sink(server):
+    """Instruments this process, sending to a server that keeps what it gets."""
+    tokencurve.instrument(endpoint=server.url)
+    return server
+
+
+@pytest.fixture
+def product(home):
+    with Product(home) as instance:
+        yield instance

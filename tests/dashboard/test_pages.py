@@ -1,0 +1,144 @@
+"""The pages, in a real browser."""
+
+import httpx2
+import pytest
+from playwright.sync_api import expect
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from tests.support.servers import eventually
+from tests.support.spans import body, growing, span
+
+PAGES = ("Overview", "Sessions", "Cache", "Headroom", "Strategies")
+
+
+def lead(page):
+    return page.locator(".tc-lead").first
+
+
+def visit(page, title):
+    page.get_by_test_id("stTopNavLink").filter(has_text=title).last.click()
+
+
+def drawn(page, key="js-plotly-plot"):
+    """The traces and shapes of the page's first chart, as Plotly holds them."""
+    chart = page.locator(f".{key}").first
+    expect(chart.locator(".main-svg").first).to_be_visible()
+    return chart.evaluate("chart => ({traces: chart.data, shapes: chart.layout.shapes})")
+
+
+def test_an_empty_dashboard_fills_in_and_follows_a_session(product, database_url, page, server):
+    product.env["TOKENCURVE_DATABASE_URL"] = database_url
+    product.configure(f'[alerts]\nnotify = ["{server.url}"]')
+    product.start("up")
+    page.goto(product.dashboard_url)
+    expect(lead(page)).to_have_text("Waiting for your app's first call.")
+    expect(page.get_by_test_id("stCode")).to_contain_text(product.url)
+
+    spans = growing("tight", [8000, 8600], strategy="replay", cache_read_tokens=4000)
+    spans += growing("roomy", [1400, 2000], strategy="hybrid", cache_read_tokens=1000)
+    product.post(body(spans))
+    expect(lead(page)).to_have_text(
+        "4 calls used 20k input and 0 output tokens, and cost $0.00225."
+    )
+    assert product.run("report").startswith(lead(page).inner_text())
+    expect(page.get_by_test_id("stMetricValue")).to_have_text(["$0.00225", "50%", "0", "1"])
+
+    visit(page, "Cache")
+    expect(lead(page)).to_contain_text("50% of input tokens were read from the cache.")
+    visit(page, "Strategies")
+    expect(lead(page)).to_have_text(
+        "In app, a session averaged $0.00189 with replay and $0.000360 with hybrid."
+    )
+    visit(page, "Headroom")
+    expect(page.locator("td.session_id")).to_have_text(["tight", "roomy"])
+    expect(page.locator("td.delivery")).to_have_text("delivered")
+
+    page.goto(server.events()[0]["link"])
+    expect(lead(page)).to_contain_text("8,600 tokens, 86% of its 10,000 limit")
+    product.post(body(growing("tight", [8900], strategy="replay")))
+    expect(lead(page)).to_contain_text("8,900 tokens")
+    eventually(lambda: [8000, 8600, 8900] in [trace["y"] for trace in drawn(page)["traces"]])
+    assert drawn(page)["shapes"][0]["y0"] == 10_000
+
+
+def test_filters_live_in_the_url_and_follow_between_pages(product, page):
+    product.start("up")
+    product.post(body(growing("a1", [10]), "shop") + body(growing("b1", [10, 20]), "mail"))
+    page.goto(f"{product.dashboard_url}/?service=mail")
+    expect(lead(page)).to_contain_text("2 calls")
+    visit(page, "Sessions")
+    expect(page.locator("td.session_id")).to_have_text(["b1"])
+    page.get_by_role("link", name="b1").click()
+    expect(lead(page)).to_contain_text("On turn 2")
+    page.goto(f"{product.dashboard_url}/?service=gone")
+    expect(lead(page)).to_have_text("No calls match.")
+
+
+def test_names_from_spans_stay_text_and_unknowns_break_no_page(product, page):
+    name = '<img src="http://x.invalid/a"> ![b](http://x.invalid/b) **$1$** <a href="#">c</a>'
+    named = {"strategy": name, "cache_read_tokens": 0, "raw": {f"tokencurve.tag.{name}": name}}
+    spans = growing(name, [8000, 8600], **named) + growing("other", [5], strategy="plain")
+    spans += [span(session_id="blank", request_model=name, input_tokens=None, output_tokens=None)]
+    spans += [span(session_id="vectors", operation="embeddings")]
+    product.start("up")
+    product.post(body(spans, name))
+    addresses = [title.lower() for title in PAGES[1:]] + [""]
+    for address in addresses:
+        page.goto(f"{product.dashboard_url}/{address}")
+        expect(page.locator("td.service").first).to_have_text(name)
+    for session_id in ("blank", "vectors", name):
+        page.goto(f"{product.dashboard_url}/sessions")
+        page.get_by_role("link", name=session_id, exact=True).click()
+        expect(page.locator("td.turn").first).to_be_visible()
+    expect(page.locator(".tc-note").first).to_contain_text(f"{name}: {name}")
+    page.goto(f"{product.dashboard_url}/headroom")
+    expect(page.locator(".legendtext").first).to_have_text(name)
+    assert "Traceback" not in product.log
+
+
+def test_the_demo_is_labelled_and_kept_apart(product, page, server):
+    real_database = product.home / "real.db"
+    product.env["TOKENCURVE_DATABASE_URL"] = f"sqlite:///{real_database}"
+    product.configure(f'[alerts]\nnotify = ["{server.url}"]')
+    product.start("up", "--demo")
+    eventually(lambda: "Simulated 14 days" in product.log and "Alert:" in product.log, 180)
+    for title in PAGES:
+        page.goto(product.dashboard_url)
+        visit(page, title)
+        expect(page).to_have_title(title)
+        expect(page.locator(".tc-banner")).to_contain_text("Simulated data")
+        expect(page.locator("td.service").first).to_be_visible()
+
+    found = {row["strategy"]: row for row in product.report("strategies", "--demo")}
+    assert found["hybrid"]["cache_hit_ratio"] < found["replay"]["cache_hit_ratio"]
+    in_system, trailing = found["memory-in-system"], found["memory-trailing"]
+    assert in_system["cost_usd_per_session"] > 1.3 * trailing["cost_usd_per_session"]
+    assert product.report("summary", "--demo")["reasoning_tokens"] > 0
+    assert product.export("--demo", "--until", "13d")
+    assert product.report("headroom", "--demo")[0]["service"] == "coding-agent"
+
+    with pytest.raises(httpx2.ConnectError):
+        product.post(b"")
+    assert (real_database.exists(), server.bodies) == (False, [])
+    assert "Traceback" not in product.log
+    assert "tokencurve:" not in product.log
+
+
+def test_a_password_covers_pages_and_the_websocket(product, page):
+    product.start("dashboard", "--dashboard-password", "pässword")
+    assert httpx2.get(product.dashboard_url, auth=("any", "no"), trust_env=False).status_code == 401
+    with pytest.raises(InvalidStatus):
+        connect(f"ws://127.0.0.1:{product.dashboard_port}/_stcore/stream", proxy=None)
+    page.goto(product.dashboard_url)
+    expect(lead(page)).to_have_text("Waiting for your app's first call.")
+
+
+def test_another_site_cannot_read_the_dashboard(product):
+    product.start("dashboard")
+    stream = f"ws://127.0.0.1:{product.dashboard_port}/_stcore/stream"
+    connect(stream, origin=product.dashboard_url, proxy=None).close()
+    with pytest.raises(InvalidStatus):
+        connect(stream, origin="https://example.com", proxy=None)
+    rebound = httpx2.get(product.dashboard_url, headers={"Host": "example.com"}, trust_env=False)
+    assert rebound.status_code == 403

@@ -1,0 +1,74 @@
+"""OTLP requests, as any OpenTelemetry SDK would send them."""
+
+import time
+from itertools import count
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from tokencurve import attributes
+from tokencurve.fingerprint import Fingerprinter, Prompt
+from tokencurve_collector.receive.otlp import Export, decode
+from tokencurve_collector.store.queries import calls
+from tokencurve_collector.store.queries.filters import Filters
+
+DECEMBER_FIRST = 1_796_083_200  # 2026, in seconds: prices depend on the date
+_ids = count(1)
+_FIELDS = {bool: "bool", int: "int", float: "double", str: "string", bytes: "bytes"}
+
+
+def span(at=None, seconds=0.0, raw=None, **given):
+    """Keywords are names in tokencurve.attributes. `at` defaults to now, in order of creation."""
+    given = {
+        "operation": "chat",
+        "provider": "openai",
+        "request_model": "gpt-4o-mini",
+        "input_tokens": 1000,
+        "output_tokens": 0,
+    } | given
+    number = next(_ids)
+    start_ns = time.time_ns() + number * 1000 if at is None else int(at * 10**6) * 1000
+    built = Span(
+        trace_id=number.to_bytes(16),
+        span_id=number.to_bytes(8),
+        start_time_unix_nano=start_ns,
+        end_time_unix_nano=start_ns + int(seconds * 1e9),
+    )
+    named = {getattr(attributes, name.upper()): value for name, value in given.items()}
+    for key, value in (named | (raw or {})).items():
+        if value is not None:
+            setattr(built.attributes.add(key=key).value, f"{_FIELDS[type(value)]}_value", value)
+    return built
+
+
+def growing(session_id, sizes, limit=10_000, **given):
+    return [
+        span(session_id=session_id, input_tokens=n, context_limit=limit, **given) for n in sizes
+    ]
+
+
+def fingerprint(messages, system="rules", tools=None, server_held=False, key=b"key"):
+    if isinstance(messages, str):
+        messages = messages.split()
+    return Fingerprinter(key).pack(Prompt(system, tools, messages, server_held))
+
+
+def request(spans, service="app"):
+    built = ExportTraceServiceRequest()
+    resource = built.resource_spans.add()
+    resource.resource.attributes.add(key="service.name").value.string_value = service
+    resource.scope_spans.add().spans.extend(spans)
+    return built
+
+
+def body(spans, service="app"):
+    return request(spans, service).SerializeToString()
+
+
+def received(spans, service="app"):
+    return decode(Export(body(spans, service))).calls
+
+
+def exported(database):
+    with database.reading() as connection:
+        return [calls.figures(call) for call in calls.all_calls(connection, Filters())]
