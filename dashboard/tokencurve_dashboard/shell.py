@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import streamlit as st
 
 from tokencurve.locations import DEFAULT_PORT
 from tokencurve_collector.errors import NoDataYetError, UserError
 from tokencurve_collector.store.queries import alerts, spend
+from tokencurve_collector.store.queries.filters import Filters
 from tokencurve_dashboard import elements, server
 from tokencurve_dashboard.pages import cache, headroom, overview, session, sessions, strategies
 from tokencurve_dashboard.view import View, choose_filters
@@ -21,23 +22,21 @@ _STYLE = (server.APP_FOLDER / "style.css").read_text(encoding="utf-8")
 def draw() -> None:
     st.set_page_config(page_icon=_ICON, layout="wide")
     st.logo(_ICON)
+    view: View
+
+    def page(title: str, draw_body: Callable[[View], None], **options: Any) -> Any:
+        return st.Page(lambda: draw_body(view), title=title, url_path=title.lower(), **options)
+
     pages = [
-        st.Page(partial(_page, overview.draw), title="Overview", url_path="overview", default=True),
-        st.Page(partial(_page, sessions.draw), title="Sessions", url_path="sessions"),
-        st.Page(partial(_page, cache.draw), title="Cache", url_path="cache"),
-        st.Page(partial(_page, headroom.draw), title="Headroom", url_path="headroom"),
-        st.Page(partial(_page, strategies.draw), title="Strategies", url_path="strategies"),
-        st.Page(
-            partial(_page, session.draw, filtered=False),
-            title="Session",
-            url_path="session",
-            visibility="hidden",
-        ),
+        page("Overview", overview.draw, default=True),
+        page("Sessions", sessions.draw),
+        page("Cache", cache.draw),
+        page("Headroom", headroom.draw),
+        page("Strategies", strategies.draw),
+        page("Session", session.draw, visibility="hidden"),
     ]
-    st.navigation(pages, position="top").run()
+    chosen = st.navigation(pages, position="top")
 
-
-def _page(draw_body: Callable[[View], None], *, filtered: bool = True) -> None:
     drawn = _version()  # before the queries, so that no arrival can slip between the two
     st.html(f"<style>{_STYLE}</style>")
     if server.site.simulated:
@@ -45,7 +44,10 @@ def _page(draw_body: Callable[[View], None], *, filtered: bool = True) -> None:
     try:
         with server.site.database.reading() as connection:
             if spend.stored_calls(connection):
-                draw_body(View(connection, choose_filters(connection, shown=filtered)))
+                # Outside the page, or Streamlit would clear them on the way to the next one.
+                filters = Filters() if chosen.title == "Session" else choose_filters(connection)
+                view = View(connection, filters)
+                chosen.run()
             else:
                 _welcome()
     except NoDataYetError:

@@ -25,10 +25,8 @@ class View(NamedTuple):
     filters: Filters
 
 
-def choose_filters(connection: Connection, *, shown: bool) -> Filters:
+def choose_filters(connection: Connection) -> Filters:
     """The filters live in the URL, so they follow the viewer between pages and into links."""
-    if not shown:
-        return Filters()
     chosen: dict[str, str | None] = {}
     with st.container(horizontal=True):
         since = st.segmented_control(

@@ -20,9 +20,9 @@ def visit(page, title):
     page.get_by_test_id("stTopNavLink").filter(has_text=title).last.click()
 
 
-def drawn(page, key="js-plotly-plot"):
+def drawn(page):
     """The traces and shapes of the page's first chart, as Plotly holds them."""
-    chart = page.locator(f".{key}").first
+    chart = page.locator(".js-plotly-plot").first
     expect(chart.locator(".main-svg").first).to_be_visible()
     return chart.evaluate("chart => ({traces: chart.data, shapes: chart.layout.shapes})")
 
@@ -137,7 +137,8 @@ def test_a_password_covers_pages_and_the_websocket(product, page):
 def test_another_site_cannot_read_the_dashboard(product):
     product.start("dashboard")
     stream = f"ws://127.0.0.1:{product.dashboard_port}/_stcore/stream"
-    connect(stream, origin=product.dashboard_url, proxy=None).close()
+    with connect(stream, origin=product.dashboard_url, proxy=None) as own:
+        assert own.response.status_code == 101
     with pytest.raises(InvalidStatus):
         connect(stream, origin="https://example.com", proxy=None)
     rebound = httpx2.get(product.dashboard_url, headers={"Host": "example.com"}, trust_env=False)

@@ -42,7 +42,10 @@ STYLES = {
     "chat streamed": (openai_client, lambda c: c.chat.completions.create(**CHAT, stream=True)),
     "chat helper": (openai_client, lambda c: c.chat.completions.stream(**CHAT)),
     "chat raw": (openai_client, lambda c: c.chat.completions.with_raw_response.create(**CHAT)),
-    "chat lines": (openai_client, lambda c: c.chat.completions.with_streaming_response.create(**CHAT)),
+    "chat lines": (
+        openai_client,
+        lambda c: c.chat.completions.with_streaming_response.create(**CHAT),
+    ),
     "responses": (openai_client, lambda c: c.responses.create(**RESPONSE)),
     "responses streamed": (openai_client, lambda c: c.responses.create(**RESPONSE, stream=True)),
     "responses helper": (openai_client, lambda c: c.responses.stream(**RESPONSE)),
@@ -56,7 +59,7 @@ STYLES = {
         gemini_client,
         lambda c: c.chats.create(model="gemini-3.6-flash").send_message_stream(PROMPT),
     ),
-}  # fmt: skip
+}
 
 
 async def drain(result):

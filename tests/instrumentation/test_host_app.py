@@ -31,7 +31,8 @@ heavy = {{"streamlit", "sqlalchemy", "genai_prices", "openai", "anthropic", "goo
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 from tests.support.clients import *
 openai_client(simulated()).chat.completions.create(model="gpt-5", messages=HELLO)
-anthropic_client(simulated()).messages.create(model="claude-haiku-4-5", max_tokens=1, messages=HELLO)
+client = anthropic_client(simulated())
+client.messages.create(model="claude-haiku-4-5", max_tokens=1, messages=HELLO)
 client = gemini_client(simulated())
 client.models.generate_content(model="gemini-3.6-flash", contents="hi")
 assert tokencurve.flush()

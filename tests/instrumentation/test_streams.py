@@ -121,11 +121,21 @@ def test_a_compressed_stream_read_in_large_blocks(sink):
     ("base_url", "options", "sent", "chunks_seen"),
     [
         ("https://api.openai.com/v1", {}, {"include_usage": True}, 1),
-        ("https://api.openai.com/v1", {"stream_options": {"include_usage": True}}, {"include_usage": True}, 2),
-        ("https://api.openai.com/v1", {"extra_body": {"stream_options": {"include_usage": False}}}, {"include_usage": False}, 2),
+        (
+            "https://api.openai.com/v1",
+            {"stream_options": {"include_usage": True}},
+            {"include_usage": True},
+            2,
+        ),
+        (
+            "https://api.openai.com/v1",
+            {"extra_body": {"stream_options": {"include_usage": False}}},
+            {"include_usage": False},
+            2,
+        ),
         ("https://api.mistral.ai/v1", {}, None, 2),
     ],
-)  # fmt: skip
+)
 def test_usage_is_asked_for_only_where_safe_and_then_hidden(
     sink, base_url, options, sent, chunks_seen
 ):
