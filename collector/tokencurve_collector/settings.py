@@ -97,7 +97,7 @@ class _Environment(BaseSettings, Settings):
 def load(**flags: Any) -> Settings:
     """A flag that is None was not given."""
     given = {name: flag for name, flag in flags.items() if flag is not None}
-    home = Path(given.get("home") or locations.default_home()).expanduser().absolute()
+    home = locations.absolute(given.get("home") or locations.default_home())
     layers = [
         (f"in {home / CONFIG_NAME}", _from_file(home)),
         ("in the environment", _from_environment()),

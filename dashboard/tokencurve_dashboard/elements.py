@@ -47,7 +47,6 @@ def defined(name: str, figure: str, label: str | None = None) -> tuple[str, str,
 
 def chart(title: str, figure: Figure) -> None:
     heading(title)
-    # A fixed key keeps the chart, and its zoom, in place while the data changes.
     st.plotly_chart(figure, key=title, config={"displayModeBar": False}, alt=title)
 
 

@@ -8,6 +8,10 @@ from tokencurve._reply import Json
 
 _USAGE = re.compile(rb'usage"\s*:\s*\{')
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
+_LAST_EVENT = re.compile(
+    rb'"type"\s*:\s*"(?:message_stop|response\.(?:completed|incomplete|failed))"'
+)
+_NO_CHOICES = re.compile(rb'"choices"\s*:\s*\[\]')
 _AWS_PAYLOAD = re.compile(rb'\{"bytes":"([A-Za-z0-9+/=]+)"')
 # Scanning a stream in blocks, not chunk by chunk, keeps the cost of a chunk near nothing.
 _BLOCK_BYTES = 64 * 1024
@@ -32,8 +36,10 @@ class Body:
     def __init__(self) -> None:
         self._chunks: list[bytes] = []
 
-    def add(self, chunk: bytes) -> None:
+    def add(self, chunk: bytes) -> bool:
+        """True if nothing that follows can change the figures."""
         self._chunks.append(chunk)
+        return False
 
     def documents(self) -> list[Json]:
         return parse(b"".join(self._chunks))
@@ -55,12 +61,23 @@ class EventStream(Body):
         self._room = _BLOCK_BYTES
         self._kept: list[bytes] = []
         self._last = b""
+        self._may_be_last = False
 
-    def add(self, chunk: bytes) -> None:
+    def add(self, chunk: bytes) -> bool:
         self._chunks.append(chunk)
         self._room -= len(chunk)
         if self._room < 0:
             self._scan()
+        # Apps often return on the last event, and older SDKs then never close the response.
+        # One quick search rules out both words.
+        if chunk.find(b"sage") >= 0 and (b"message_stop" in chunk or _USAGE.search(chunk)):
+            self._may_be_last = True
+        if not (self._may_be_last and chunk.endswith((b"\n\n", b"\n\r\n"))):
+            return False
+        self._may_be_last = False
+        self._scan()
+        last = self._last
+        return bool(_LAST_EVENT.search(last) or (_NO_CHOICES.search(last) and _USAGE.search(last)))
 
     def _scan(self) -> None:
         block = b"".join(self._chunks)
@@ -95,15 +112,19 @@ class UsageChunkFilter:
     """Removes the choiceless usage chunk from a chat stream whose app did not ask for it."""
 
     def __init__(self) -> None:
-        self.held = b""
+        self._held = b""
 
     def __call__(self, chunk: bytes) -> bytes:
-        chunk = self.held + chunk
+        chunk = self._held + chunk
         if chunk.endswith(b"\n\n") and not _USAGE.search(chunk):
-            self.held = b""
+            self._held = b""
             return chunk
-        *events, self.held = _EVENT_END.split(chunk)
+        *events, self._held = _EVENT_END.split(chunk)
         return b"".join(event for event in events if not self._is_usage_only(event))
+
+    def release(self) -> bytes:
+        held, self._held = self._held, b""
+        return held
 
     @staticmethod
     def _is_usage_only(event: bytes) -> bool:

@@ -22,6 +22,9 @@ class Exits:
     def watch(self) -> None:
         atexit.unregister(self._settle)
         atexit.register(self._settle)
+        self._watch_sigterm()
+
+    def _watch_sigterm(self) -> None:
         # An app with a handler of its own exits normally, and keeps that handler.
         if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             with suppress(ValueError):  # only the main thread may set one
@@ -29,12 +32,16 @@ class Exits:
 
     def unwatch(self) -> None:
         atexit.unregister(self._settle)
+        self.unwatch_sigterm()
+
+    def unwatch_sigterm(self) -> None:
         if signal.getsignal(signal.SIGTERM) == self._on_sigterm:
             with suppress(ValueError):
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def watch_worker(self) -> None:
         """A multiprocessing worker skips atexit, and clears finalizers set before it started."""
+        self._watch_sigterm()
         if util := sys.modules.get("multiprocessing.util"):
             util.Finalize(None, self._settle, exitpriority=0)
 
@@ -50,10 +57,14 @@ class Exits:
 
         # In a thread, because the interrupted code may hold a lock that settling needs.
         settling = threading.Thread(target=settle_and_die, daemon=True)
-        with suppress(RuntimeError):  # no new threads once the interpreter is shutting down
+        try:
             settling.start()
             # An interrupted flush holds spans that only it can write, so it must go on.
             if any(caller.f_code is Pipeline.flush.__code__ for caller, _ in walk_stack(frame)):
                 return
             settling.join(_SIGTERM_WAIT_SECONDS)
+        except RuntimeError:  # no new threads once the interpreter is shutting down
+            pass
+        except AssertionError:  # gevent forbids waiting here, but will run the thread
+            return
         signal.raise_signal(number)

@@ -3,7 +3,9 @@
 import os
 import threading
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry.sdk.resources import Resource
@@ -104,17 +106,14 @@ def record(
     `input_tokens` includes cache reads and writes, and `output_tokens` includes reasoning.
     `provider` selects the price list. Without instrument(), this does nothing.
     """
-    counts = (input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens)
-    if not all(count is None or _is_count(count) for count in counts):
-        raise ValueError(f"Token counts must be whole numbers, 0 to {attributes.MAX_TOKENS:,}.")
+    reply = Reply(
+        input_tokens=_checked_count(input_tokens),
+        cache_read_tokens=_checked_count(cache_read_tokens),
+        cache_write_tokens=_checked_count(cache_write_tokens),
+        output_tokens=_checked_count(output_tokens),
+        reasoning_tokens=_checked_count(reasoning_tokens),
+    )
     if recorder := _call.recorder:
-        reply = Reply(
-            input_tokens=input_tokens,
-            cache_read_tokens=cache_read_tokens,
-            cache_write_tokens=cache_write_tokens,
-            output_tokens=output_tokens,
-            reasoning_tokens=reasoning_tokens,
-        )
         call = Call(recorder, operation="chat", provider=label(provider), host=None, model=model)
         call.end(lambda: reply)
 
@@ -141,6 +140,8 @@ def _settle() -> None:
 _exits = Exits(_settle)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_call.open_calls.clear)  # they are the parent's to end
+    # A handler waits for a long C call to return, so a worker has none until it makes a call.
+    os.register_at_fork(after_in_child=_exits.unwatch_sigterm)
 
 
 def _find_collector(home: Path, endpoint: str | None, token: str | None) -> tuple[str, str | None]:
@@ -175,11 +176,19 @@ def _is_base_url(endpoint: str) -> bool:
     return addressed and not (url.username or url.password or url.query)
 
 
-def _is_count(number: object) -> bool:
-    return isinstance(number, int) and 0 <= number <= attributes.MAX_TOKENS
+def _is_count(number: Any) -> bool:
+    """Some SDKs count in floats, and some apps in NumPy's integers."""
+    in_range = isinstance(number, Real) and 0 <= float(number) <= attributes.MAX_TOKENS
+    return in_range and int(number) == number
+
+
+def _checked_count(number: int | None) -> int | None:
+    if number is not None and not _is_count(number):
+        raise ValueError(f"Token counts must be whole numbers, 0 to {attributes.MAX_TOKENS:,}.")
+    return None if number is None else int(number)
 
 
 def _checked_limits(limits: Mapping[str, int]) -> dict[str, int]:
     if not isinstance(limits, Mapping) or not all(_is_count(n) and n for n in limits.values()):
         raise ValueError('context_limits maps models to tokens, such as {"llama-3": 8192}.')
-    return {label(model): limit for model, limit in limits.items()}
+    return {label(model): int(limit) for model, limit in limits.items()}

@@ -20,10 +20,12 @@ class Patch(NamedTuple):
     owner: str
     method: str
     wrap: Callable[[Method], Method]
+    # Also where another tool has set a wrapper on a subclass, which would bypass ours.
+    subclasses: bool = False
 
 
 _lock = threading.RLock()
-_applied: dict[Patch, tuple[type, Method, Method]] = {}
+_applied: dict[tuple[type, str], tuple[Method, Method]] = {}
 _awaited: set[Patch] = set()
 
 
@@ -39,30 +41,44 @@ def apply(patches: Iterable[Patch]) -> None:
 
 def _apply(patch: Patch, module: ModuleType) -> None:
     with _lock:
-        if patch in _applied or _call.recorder is None:
+        if _call.recorder is None:
             return
         owner = getattr(module, patch.owner, None)
-        original = getattr(owner, "__dict__", {}).get(patch.method)
-        if owner is None or original is None:
+        if owner is None or patch.method not in vars(owner):
             warn_once(
                 f"{patch.module}.{patch.owner}.{patch.method} is missing from this version of "
                 "the SDK, so calls through it are not counted."
             )
             return
+        _wrap(owner, patch)
+        for subclass in _descendants(owner) if patch.subclasses else ():
+            if hasattr(vars(subclass).get(patch.method), "__wrapped__"):
+                _wrap(subclass, patch)
 
-        # Another tool's wrapt proxy is callable only once bound, as the class would bind it.
-        def call_original(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return original.__get__(self, type(self))(*args, **kwargs)
 
-        wrapper = functools.wraps(original)(patch.wrap(call_original))
-        setattr(owner, patch.method, wrapper)
-        _applied[patch] = (owner, original, wrapper)
+def _descendants(owner: type) -> list[type]:
+    children: list[type] = owner.__subclasses__()
+    return [each for child in children for each in (child, *_descendants(child))]
+
+
+def _wrap(owner: type, patch: Patch) -> None:
+    if (owner, patch.method) in _applied:
+        return
+    original = vars(owner)[patch.method]
+
+    # Another tool's wrapt proxy is callable only once bound, as the class would bind it.
+    def call_original(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return original.__get__(self, type(self))(*args, **kwargs)
+
+    wrapper = functools.wraps(original)(patch.wrap(call_original))
+    setattr(owner, patch.method, wrapper)
+    _applied[owner, patch.method] = (original, wrapper)
 
 
 def remove() -> None:
     with _lock:
-        for patch, (owner, original, wrapper) in list(_applied.items()):
+        for (owner, method), (original, wrapper) in list(_applied.items()):
             # One that another tool has wrapped since stays, and passes calls straight through.
-            if vars(owner)[patch.method] is wrapper:
-                setattr(owner, patch.method, original)
-                del _applied[patch]
+            if vars(owner).get(method) is wrapper:
+                setattr(owner, method, original)
+                del _applied[owner, method]

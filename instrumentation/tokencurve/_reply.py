@@ -11,15 +11,15 @@ Json = dict[str, Any]
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds the context window"
     r"|(?:prompt|input) is too long|exceeds the maximum number of tokens allowed"
-    r"|exceeds the available context size",
+    r"|exceeds the available context size|exceed context limit",
     re.IGNORECASE,
 )
 _NAMED_LIMIT = re.compile(
-    r"(?:maximum context length is|configured limit of|tokens >|tokens allowed|context size)"
+    r"(?:maximum context length is|configured limit of|(?:tokens|\d) >|tokens allowed|context size)"
     r" \(?(\d{1,8})\b"
 )
 _NAMED_CONTEXT = re.compile(
-    r"(?:resulted in |too long: |token count \(|request \(|request has )(\d{1,8})\b"
+    r"(?:resulted in |too long: |token count \(|request \(|request has |context limit: )(\d{1,8})\b"
     r"|\((\d{1,8}) in (?:the messages|your prompt)"
 )
 

@@ -1,8 +1,7 @@
 """Reads an httpx response over the app's shoulder, and ends the call when the app is done."""
 
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any
 
 from tokencurve._bodies import AwsEventStream, Body, EventStream, UsageChunkFilter
@@ -43,69 +42,91 @@ class _Tap:
         response: Any,
         body: Body,
         hide: UsageChunkFilter | None,
-        finish: Callable[..., None],
+        end_call: Callable[..., None],
     ) -> None:
         self._call, self._response, self._body, self._hide = call, response, body, hide
-        self._end_call = finish
+        self._end_call = end_call
         self._original = {name: getattr(response, name) for name in _TAPPED}
+        self._awaits_first_chunk = isinstance(body, _STREAMS)
         # httpx closes a response before it hands over the last decoded bytes.
-        self._reading = False
-        self._when_abandoned = weakref.finalize(response, finish)
+        self.reading = False
+        self._when_abandoned = weakref.finalize(response, end_call)
         vars(response).update({name: getattr(self, name) for name in _TAPPED})
 
-    def _finish(self, error: BaseException | None = None) -> None:
+    def pass_on(self, chunk: bytes) -> bytes:
+        self.reading = False
+        if self._awaits_first_chunk:
+            self._awaits_first_chunk = False
+            self._call.saw_chunk()
+        if self._body.add(chunk):
+            self.finish()
+        return self._hide(chunk) if self._hide else chunk
+
+    def finish(self, error: BaseException | None = None) -> None:
         self._end_call(None if isinstance(error, GeneratorExit) else error)
         self._when_abandoned.detach()
         for name in _TAPPED:
             vars(self._response).pop(name, None)
 
-    def iter_bytes(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        add, hide, first = self._body.add, self._hide, isinstance(self._body, _STREAMS)
-        try:
-            self._reading = True
-            for chunk in self._original["iter_bytes"](*args, **kwargs):
-                self._reading = False
-                if first:
-                    first = False
-                    self._call.saw_chunk()
-                add(chunk)
-                if not hide or (chunk := hide(chunk)):
-                    yield chunk
-                self._reading = True
-        except BaseException as error:
-            self._finish(error)
-            raise
-        self._finish()
-        if hide and hide.held:
-            yield hide.held
+    def exhausted(self) -> bytes:
+        """Finish, and give what the filter still holds of an event that never ended."""
+        self.finish()
+        return self._hide.release() if self._hide else b""
 
-    async def aiter_bytes(self, *args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
-        add, hide, first = self._body.add, self._hide, isinstance(self._body, _STREAMS)
+    def iter_bytes(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
         try:
-            self._reading = True
-            async with aclosing(self._original["aiter_bytes"](*args, **kwargs)) as chunks:
-                async for chunk in chunks:
-                    self._reading = False
-                    if first:
-                        first = False
-                        self._call.saw_chunk()
-                    add(chunk)
-                    if not hide or (chunk := hide(chunk)):
-                        yield chunk
-                    self._reading = True
+            self.reading = True
+            for chunk in self._original["iter_bytes"](*args, **kwargs):
+                if shown := self.pass_on(chunk):
+                    yield shown
+                self.reading = True
         except BaseException as error:
-            self._finish(error)
+            self.finish(error)
             raise
-        self._finish()
-        if hide and hide.held:
-            yield hide.held
+        if rest := self.exhausted():
+            yield rest
+
+    def aiter_bytes(self, *args: Any, **kwargs: Any) -> "_AsyncChunks":
+        return _AsyncChunks(self, self._original["aiter_bytes"](*args, **kwargs))
 
     def close(self) -> None:
-        if not self._reading:
-            self._finish()
+        if not self.reading:
+            self.finish()
         self._original["close"]()
 
     async def aclose(self) -> None:
-        if not self._reading:
-            self._finish()
+        if not self.reading:
+            self.finish()
         await self._original["aclose"]()
+
+
+class _AsyncChunks(AsyncGenerator[bytes, None]):
+    """A class, since an event loop that stops would close a real generator twice at once."""
+
+    def __init__(self, tap: _Tap, chunks: AsyncGenerator[bytes, None]) -> None:
+        self._tap, self._chunks = tap, chunks
+
+    async def __anext__(self) -> bytes:
+        tap, shown = self._tap, b""
+        try:
+            while not shown:
+                tap.reading = True
+                shown = tap.pass_on(await anext(self._chunks))
+        except StopAsyncIteration:
+            if not (shown := tap.exhausted()):
+                raise
+        except BaseException as error:
+            tap.finish(error)
+            raise
+        return shown
+
+    async def asend(self, _: None) -> bytes:
+        return await anext(self)
+
+    async def athrow(self, *thrown: Any) -> bytes:
+        self._tap.finish()
+        return await self._chunks.athrow(*thrown)
+
+    async def aclose(self) -> None:
+        self._tap.finish()
+        await self._chunks.aclose()

@@ -14,9 +14,14 @@ ENV_PREFIX = "TOKENCURVE_"
 CONFIG_NAME = "config.toml"
 
 
+def absolute(path: str | Path) -> Path:
+    # Path.expanduser raises on a name such as ~backup, which a shell leaves as it is.
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
 def default_home() -> Path:
     named = os.environ.get(f"{ENV_PREFIX}HOME")
-    return Path(named).expanduser().absolute() if named else user_data_path("tokencurve", False)
+    return absolute(named) if named else user_data_path("tokencurve", False)
 
 
 def make_private(folder: Path) -> None:

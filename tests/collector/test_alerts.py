@@ -36,15 +36,21 @@ def test_a_reset_rearms_the_alert(database):
     assert [turn for _, turn in raised(database, growing("s", sizes))] == [2, 5]
 
 
-def test_a_side_call_does_not_rearm_it(database):
-    def main(messages):
-        return growing("s", [8600], fingerprint=fingerprint(messages))
+def chat(turns):
+    return growing("s", [8600], fingerprint=fingerprint([f"m{n}" for n in range(2 * turns - 1)]))
 
-    def title():
-        return growing("s", [20], fingerprint=fingerprint("q", system="title"))
 
-    spans = main("u1") + main("u1 a1 u2") + title() + main("u1 a1 u2 a2 u3")
+@pytest.mark.parametrize("system", ["rules", "write a title"])
+def test_side_calls_do_not_rearm_it(database, system):
+    spans = chat(1)
+    for turns in range(2, 6):
+        spans += chat(turns) + growing("s", [20], fingerprint=fingerprint(f"q{turns}", system))
     assert raised(database, spans) == [("warning", 2)]
+
+
+def test_a_slow_side_call_that_renumbers_the_threads_does_not_repeat_it(database):
+    title = growing("s", [20], fingerprint=fingerprint("q", "write a title"))
+    assert raised(database, chat(1) + chat(2) + title + chat(3)) == [("warning", 2)]
 
 
 def test_a_late_call_does_not_repeat_it(database):

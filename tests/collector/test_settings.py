@@ -53,6 +53,9 @@ def test_a_mistake_in_the_file_is_named_and_no_secret_is(home, text, advice):
         ("mysql://user:hunter2@localhost/db", "Postgres or SQLite"),
         ("postgresql://user:p@hunter2@localhost/db", "%40"),
         ("postgresql://user:p@hunter2/x@localhost/db", "%40"),
+        ("postgresql://user@localhost/db&password=hunter2", "malformed"),
+        ("postgresql://user:hunter2%00@localhost/db", "malformed"),
+        ("postgresql://user:hunter2@/db?host=localhost&port=abc", "malformed"),
         ("sqlite://", "must name a file"),
     ],
 )

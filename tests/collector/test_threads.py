@@ -85,3 +85,24 @@ def test_a_small_side_call_does_not_hide_a_full_session():
     title = turn("q", system="title", request_model="gpt-5", context_limit=1000, input_tokens=5)
     state, _ = derive(turn("u1", **sized), turn("u1 a1 u2", **sized), title)
     assert (state.fullest_thread().level, state.model) == ("warning", "gpt-4o-mini")
+
+
+def test_side_calls_with_the_same_settings_move_to_their_own_thread():
+    turns = [turn("u1"), turn("q1"), turn("u1 a1 u2"), turn("q2"), turn("u1 a1 u2 a2 u3")]
+    assert places(*turns) == [(1, 1), (1, 2), (1, 3), (2, 1), (1, 4)]
+
+
+def test_history_kept_in_the_system_prompt_is_one_thread():
+    turns = [turn(f"u{n}", system="rules " * (10 + n)) for n in range(3)]
+    assert places(*turns) == [(1, 1), (1, 2), (1, 3)]
+
+
+def test_a_fan_out_does_not_close_the_main_thread():
+    fan_out = [turn(f"page{n}", system="summarise", seconds=50) for n in range(40)]
+    state, calls = derive(turn("u1"), turn("u1 a1 u2"), *fan_out, turn("u1 a1 u2 a2 u3"))
+    assert (calls[-1].thread, calls[-1].turn, len(state.threads)) == (1, 3, 32)
+
+
+def test_a_session_is_never_stood_for_by_a_thread_with_no_calls():
+    state, _ = derive(turn("u1"), turn("q", context_limit=1000), turn("u1 a1 u2"))
+    assert state.fullest_thread().number == 1

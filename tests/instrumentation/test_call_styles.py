@@ -249,7 +249,7 @@ def test_retries_are_one_call_and_a_failure_has_unknown_usage(sink):
 
 def test_record_counts_a_call_from_another_sdk(sink):
     with tokencurve.session("s1"):
-        tokencurve.record(model="m", provider="cohere", input_tokens=10, output_tokens=3)
+        tokencurve.record(model="m", provider="cohere", input_tokens=10.0, output_tokens=3)
     [call] = sink.calls()
     assert (call.session_id, call.series.provider) == ("s1", "cohere")
     assert counts(call) == (10, None, None, 3, None)

@@ -72,6 +72,17 @@ def test_past_every_limit_drops_are_counted(sink, home, monkeypatch):
     assert Spool.for_endpoint(home, sink.url).lost_spans() == 1
 
 
+def test_a_forked_worker_that_makes_no_call_keeps_the_default_sigterm(server):
+    code = """
+    start()
+    if not os.fork():
+        print(signal.getsignal(signal.SIGTERM) is signal.SIG_DFL)
+    else:
+        os.wait()
+    """
+    assert run_app(server, code).stdout == "True\n"
+
+
 def run_app(server, code):
     script = f"""
 import atexit, multiprocessing, os, signal, sys, time, tokencurve

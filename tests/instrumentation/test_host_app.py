@@ -5,12 +5,14 @@ import sys
 
 import openai
 import pytest
+import wrapt
+from google import genai
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import tokencurve
-from tests.support.clients import HELLO, Canned, openai_client, simulated
+from tests.support.clients import HELLO, Canned, gemini_client, openai_client, simulated
 from tests.support.servers import ROOT
 from tokencurve import _guard, _patching
 from tokencurve.fingerprint import Fingerprinter, Prompt, load_key
@@ -54,6 +56,33 @@ def test_instrumenting_twice_counts_once_and_uninstrument_restores(server):
     chat()
     assert openai.OpenAI.request is original
     assert [(c.series.service, c.context_limit) for c in server.calls()] == [("second", 900)]
+
+
+@pytest.mark.parametrize("ours_first", [False, True])
+def test_another_tools_wrappers_and_ours_both_work(server, monkeypatch, ours_first):
+    seen = []
+
+    def note(wrapped, _, args, kwargs):
+        seen.append("request")
+        return wrapped(*args, **kwargs)
+
+    def plain_iterator(wrapped, _, args, kwargs):
+        return map(type, wrapped(*args, **kwargs))
+
+    if ours_first:
+        tokencurve.instrument(endpoint=server.url)
+    for owner, name, wrapper in (
+        (openai.OpenAI, "request", note),
+        (genai.models.Models, "generate_content_stream", plain_iterator),
+    ):
+        monkeypatch.setattr(owner, name, wrapt.FunctionWrapper(getattr(owner, name), wrapper))
+    tokencurve.instrument(endpoint=server.url)
+    chat()
+    client = gemini_client(simulated())
+    chunks = client.models.generate_content_stream(model="gemini-3.6-flash", contents="hi")
+    assert (seen, list(chunks)) == (["request"], [genai.types.GenerateContentResponse])
+    assert [call.input_tokens for call in server.calls()] == [2, 1]
+    tokencurve.uninstrument()  # before the other tool's wrappers come off
 
 
 def test_the_apps_own_tracing_neither_silences_us_nor_reaches_us(server, monkeypatch):

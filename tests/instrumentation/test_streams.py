@@ -63,6 +63,19 @@ def test_still_open_at_uninstrument(sink):
     assert outcomes(sink) == [(INPUT_ONLY, None)]
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_left_at_its_last_event_without_being_closed(sink, is_async):
+    async def run():
+        stream = open_stream(START, END, event({"type": "message_stop"}), is_async=is_async)
+        stream = await stream if is_async else stream
+        for _ in range(3):
+            assert outcomes(sink) == []
+            await anext(stream) if is_async else next(stream)
+        assert outcomes(sink) == [((9, None, None, 7, None), None)]
+
+    asyncio.run(run())
+
+
 def test_broken(sink):
     with pytest.raises(anthropic.APIConnectionError):
         list(open_stream(START, httpx2.ReadError("reset")))
@@ -159,4 +172,4 @@ def test_where_the_network_cuts_a_stream_changes_nothing(size, repeats, newline)
         body.add(whole[start : start + size])
         shown.append(hide(whole[start : start + size]))
     assert body.documents() == [json.loads(CHUNK[5:]), json.loads(USAGE[5:])]
-    assert b"".join(shown) + hide.held == (CHUNK * repeats + DONE).replace(b"\n", newline)
+    assert b"".join(shown) + hide.release() == (CHUNK * repeats + DONE).replace(b"\n", newline)

@@ -1,5 +1,6 @@
 """Each provider's spelling becomes our meaning of input and output."""
 
+import openai
 import pytest
 
 from tests.support.clients import (
@@ -139,3 +140,20 @@ def test_cache_writes_and_searches_are_priced_by_kind(sink):
         15_500_000,
         20_000_000,
     )  # 1.25 and 2; 1¢ each
+
+
+@pytest.mark.parametrize(
+    ("message", "numbers"),
+    [
+        ("request (2146 tokens) exceeds the available context size (2048 tokens)", (2146, 2048)),
+        ("input length and `max_tokens` exceed context limit: 1882 + 213 > 2000", (1882, 2000)),
+        ("maximum context length is 80 tokens. You asked for 95 (75 in the messages", (75, 80)),
+        ("Input is too long for requested model.", (None, None)),
+    ],
+)
+def test_overflows_in_other_servers_words(sink, message, numbers):
+    client = openai_client(Canned({"error": {"message": message}}, status=400))
+    with pytest.raises(openai.BadRequestError):
+        client.chat.completions.create(model="m", messages=HELLO)
+    [call] = sink.calls()
+    assert (call.error, call.context_tokens, call.context_limit) == ("context_overflow", *numbers)

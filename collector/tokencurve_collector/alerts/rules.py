@@ -59,7 +59,7 @@ class Watch:
                 self._overflows.append(self._alert(key, "overflow", call, call))
             return
         # By the episode's worst level, so that easing from critical to warning is not news.
-        key = stable_key(call.session_key, thread.number, thread.episode, thread.episode_severity)
+        key = stable_key(call.session_key, thread.first_us, thread.episode, thread.episode_severity)
         if call.error == OVERFLOW:
             self._overflows.append(self._alert(key, "overflow", call, thread))
         elif call.headroom_level != headroom.OVERFLOWED:

@@ -39,6 +39,13 @@ def compare(earlier: Fingerprint, later: Fingerprint) -> Change:
     return Change(History.REPLACED)
 
 
+def system_prompt_grew(earlier: Fingerprint, later: Fingerprint) -> bool:
+    """Whether this looks like an app that writes its history into the system prompt."""
+    before, after = (each.characters - each.last_two_characters for each in (earlier, later))
+    bare = earlier.message_count == later.message_count <= _SWAPPABLE_MESSAGES
+    return bare and before < after <= 2 * before
+
+
 def _share(prompt: Fingerprint, swapped: int) -> float:
     dropped = (0, prompt.last_characters, prompt.last_two_characters)[swapped]
     return 1 - dropped / prompt.characters if prompt.characters else 1.0

@@ -1,6 +1,7 @@
 """Derives threads, turns, verdicts and headroom levels from a session's calls, in order."""
 
 import msgspec
+from msgspec.structs import replace
 
 from tokencurve import headroom
 from tokencurve.attributes import MAX_TAGS, OVERFLOW
@@ -8,8 +9,9 @@ from tokencurve_collector.analysis import cache
 from tokencurve_collector.analysis.threads import Thread, find_link, requested_model
 from tokencurve_collector.calls import Call, decode_tags
 
-# Bounds a session's saved state. A thread that this many newer ones have passed is closed.
+# Bounds a session's saved state. Past this the slightest thread is closed, sparing the newest.
 _OPEN_THREADS = 32
+_SPARED_THREADS = 8
 # A side thread that has been quiet this long no longer speaks for its session.
 _SIDE_THREAD_US = 10 * 60 * 10**6
 
@@ -26,12 +28,13 @@ class SessionState(msgspec.Struct, array_like=True):
     threads: list[Thread] = []
 
     def fullest_thread(self) -> Thread | None:
-        """The thread that stands for the session: the longest, unless another is worse off."""
+        """The thread that stands for the session: the worst off of those still in use."""
         if len(self.threads) < 2:
             return self.threads[0] if self.threads else None
-        longest = max(self.threads, key=lambda thread: thread.turns)
         since_us = self.last_position[0] - _SIDE_THREAD_US
-        current = [t for t in self.threads if t is longest or t.ended_us >= since_us]
+        # One-off calls after a pause do not hide the conversation.
+        latest = next((t for t in reversed(self.threads) if t.carried), self.threads[-1])
+        current = [t for t in self.threads if t is latest or (t.turns and t.ended_us >= since_us)]
         return max(current, key=lambda t: (headroom.SEVERITY[t.level], t.fill or 0, t.turns))
 
 
@@ -48,13 +51,19 @@ def advance(state: SessionState, call: Call) -> Thread | None:
         return None
 
     link = find_link(state.threads, call)
+    if link and link.resumes_displaced:
+        link = link._replace(thread=_resume_displaced(state, link.thread))
     call.cache_verdict = cache.verdict(call, link)
     if link is None:
-        state.thread_count += 1
-        thread = Thread(state.thread_count)
-        state.threads = [*state.threads[1 - _OPEN_THREADS :], thread]
-    elif (thread := link.thread) is not state.threads[-1]:
-        state.threads = [*(other for other in state.threads if other is not thread), thread]
+        thread = Thread(0, call.start_us)
+        _open(state, thread)
+    else:
+        thread = link.thread
+        if thread is not state.threads[-1]:
+            state.threads = [*(other for other in state.threads if other is not thread), thread]
+        if link.change and not link.carried:
+            _remember_displaced(thread)
+        thread.carried = link.carried
 
     thread.turns += 1
     thread.ended_us = call.start_us + call.duration_us
@@ -66,6 +75,31 @@ def advance(state: SessionState, call: Call) -> Thread | None:
     if state.model is None or (longest and not call.error):
         state.model = call.series.model
     return thread
+
+
+def _open(state: SessionState, thread: Thread) -> None:
+    state.thread_count += 1
+    thread.number = state.thread_count
+    state.threads.append(thread)
+    if len(state.threads) > _OPEN_THREADS:
+        older = state.threads[:-_SPARED_THREADS]
+        state.threads.remove(min(older, key=lambda t: (t.carried, t.context_tokens or 0)))
+
+
+def _remember_displaced(thread: Thread) -> None:
+    """Only a later call shows whether a history was dropped for good, or a side call came by."""
+    kept = thread.displaced
+    if not kept or thread.carried or (thread.context_tokens or 0) > (kept.context_tokens or 0):
+        thread.displaced = replace(thread, displaced=None)
+
+
+def _resume_displaced(state: SessionState, thread: Thread) -> Thread:
+    """The old history is back, so what replaced it goes on as a thread of its own."""
+    assert thread.displaced is not None
+    resumed = replace(thread.displaced, turns=thread.turns)
+    state.threads[state.threads.index(thread)] = resumed
+    _open(state, replace(thread, first_us=thread.ended_us, turns=0, displaced=None))
+    return resumed
 
 
 def judge_headroom(thread: Thread, call: Call) -> None:

@@ -6,14 +6,20 @@ import msgspec
 
 from tokencurve import headroom
 from tokencurve.fingerprint import Fingerprint
-from tokencurve_collector.analysis.prompts import Change, History, compare
+from tokencurve_collector.analysis.prompts import Change, History, compare, system_prompt_grew
 from tokencurve_collector.calls import Call
 
+# How well a call fits a thread: whether it carries its messages on, has its settings, and how.
+Rank = tuple[int, int, int]
+_NO_LINK: Rank = (-1, 0, 0)
+_CERTAIN: Rank = (2, 0, 0)
 
-class Thread(msgspec.Struct, array_like=True, gc=False):
+
+class Thread(msgspec.Struct, array_like=True):
     """What the next call needs to know of those before it. Stored by position: append only."""
 
     number: int
+    first_us: int = 0  # unlike the number, a late side call does not change this
     model: str | None = None
     turns: int = 0
     ended_us: int = 0
@@ -28,6 +34,9 @@ class Thread(msgspec.Struct, array_like=True, gc=False):
     episode: int = 0
     episode_severity: int = 0
     episode_fill: float = 0.0
+    carried: bool = False  # its latest call carried on the messages of the one before
+    # The thread as it stood before a call replaced its history, in case that was a side call.
+    displaced: "Thread | None" = None
 
     @property
     def fill(self) -> float | None:
@@ -42,6 +51,11 @@ class Link(NamedTuple):
     tools_changed: bool = False
     system_changed: bool = False
     change: Change | None = None  # None without two fingerprints to compare
+    resumes_displaced: bool = False
+
+    @property
+    def carried(self) -> bool:
+        return self.change is not None and self.change.history > History.REPLACED
 
 
 def requested_model(call: Call) -> str | None:
@@ -51,39 +65,51 @@ def requested_model(call: Call) -> str | None:
 
 def find_link(threads: list[Thread], call: Call) -> Link | None:
     """`threads` are in order of last use. None means that the call starts a new one."""
-    prompt = Fingerprint.unpack(call.fingerprint) if call.fingerprint else None
     model = requested_model(call)
-    best, best_rank = None, (False, False, -1)
+    prompt = Fingerprint.unpack(call.fingerprint) if call.fingerprint else None
+    if prompt is None:
+        return next((Link(thread) for thread in reversed(threads) if thread.model == model), None)
+    best, best_rank = None, _NO_LINK
     for thread in reversed(threads):
-        earlier = Fingerprint.unpack(thread.fingerprint) if prompt and thread.fingerprint else None
-        if not (prompt and earlier and prompt.key_id == earlier.key_id):
-            if thread.model == model and best is None:
-                best = Link(thread)
-                if prompt is None:
-                    break
-            continue
-        change = Change(History.KEPT, 1.0) if prompt.server_held else compare(earlier, prompt)
-        link = Link(
-            thread,
-            thread.model != model,
-            earlier.tools != prompt.tools,
-            earlier.system != prompt.system,
-            change,
-        )
-        differences = link.model_changed + link.tools_changed + link.system_changed
-        grew = prompt.server_held or prompt.message_count > earlier.message_count
-        extended = change.history == History.KEPT and grew
-        if extended and not differences:
+        link, rank = _consider(thread, call, prompt)
+        if rank == _CERTAIN:
             return link
-        if not extended and thread.ended_us > call.start_us:
-            continue  # it runs beside that thread, so it cannot be built on its reply
-        carried = change.history > History.REPLACED
-        # One difference is a changed setting. Two are another agent, or a request for a title,
-        # as is a question about the history that adds nothing to it.
-        if differences and not (
-            differences == 1 and carried and (grew or change.history < History.SWAPPED)
-        ):
-            continue
-        if (rank := (carried, not differences, change.history)) > best_rank:
+        if rank > best_rank:
             best, best_rank = link, rank
+    if best is None or not best.carried:
+        for thread in reversed(threads):
+            if thread.displaced:
+                link, _ = _consider(thread.displaced, call, prompt)
+                if link and link.change and link.change.history >= History.SWAPPED:
+                    return link._replace(thread=thread, resumes_displaced=True)
     return best
+
+
+def _consider(thread: Thread, call: Call, prompt: Fingerprint) -> tuple[Link | None, Rank]:
+    same_model = thread.model == requested_model(call)
+    earlier = Fingerprint.unpack(thread.fingerprint) if thread.fingerprint else None
+    if earlier is None or earlier.key_id != prompt.key_id:
+        return (Link(thread), (0, 0, 0)) if same_model else (None, _NO_LINK)
+
+    change = Change(History.KEPT, 1.0) if prompt.server_held else compare(earlier, prompt)
+    tools_changed, system_changed = earlier.tools != prompt.tools, earlier.system != prompt.system
+    link = Link(thread, not same_model, tools_changed, system_changed, change)
+    differences = link.model_changed + tools_changed + system_changed
+    grew = prompt.server_held or prompt.message_count > earlier.message_count
+    extended = change.history == History.KEPT and grew
+    if extended and not differences:
+        return link, _CERTAIN
+    # Two differences make another agent. And a call that runs beside a thread's latest one
+    # cannot be built on its reply.
+    if differences > 1 or (not extended and thread.ended_us > call.start_us):
+        return None, _NO_LINK
+    if link.carried:
+        # New instructions about the same messages, with none added, ask for a title or the like.
+        if differences and not grew and change.history >= History.SWAPPED:
+            return None, _NO_LINK
+        return link, (1, not differences, change.history)
+    if not differences:  # retrieval, a reset or a side call: most like other calls of that kind
+        return link, (0, 1, not thread.carried)
+    if system_changed and not thread.carried and system_prompt_grew(earlier, prompt):
+        return link, (0, 0, 0)
+    return None, _NO_LINK

@@ -1,5 +1,6 @@
 """The `tokencurve` command. It must start in the base install too, to say what is missing."""
 
+import io
 import os
 import sys
 
@@ -7,6 +8,8 @@ from tokencurve_collector.errors import UserError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names from spans can be in any script
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         from tokencurve_collector.cli.app import app
 

@@ -1,6 +1,5 @@
 """`tokencurve export`"""
 
-import io
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -40,7 +39,5 @@ def export(
             encode = msgspec.json.Encoder().encode
             sys.stdout.buffer.writelines(encode(row) + b"\n" for row in rows)
         else:
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(encoding="utf-8")
             tabular.write_csv(rows, calls.FIELDS, sys.stdout)
         sys.stdout.flush()

@@ -36,7 +36,12 @@ def report(
     sort: Annotated[Order, Option(help="For `report sessions`.")] = Order.COST,
     limit: Annotated[
         int | None,
-        Option(min=1, metavar="N", help="Sessions or alerts to list. Default: 50 in a table."),
+        Option(
+            min=1,
+            max=10**9,
+            metavar="N",
+            help="Sessions or alerts to list. Default: 50 in a table.",
+        ),
     ] = None,
     since: options.Since = None,
     until: options.Until = None,

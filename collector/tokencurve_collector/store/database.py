@@ -11,7 +11,7 @@ from sqlalchemy import URL, create_engine, event, inspect, make_url, text
 from sqlalchemy import Connection as Connection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from tokencurve.locations import make_private
+from tokencurve.locations import absolute, make_private
 from tokencurve_collector.errors import NoDataYetError, UserError
 from tokencurve_collector.store import schema
 
@@ -41,13 +41,16 @@ class Database:
             )
             event.listen(self._engine, "connect", _configure_sqlite)
         else:
-            self._engine = create_engine(
-                self._url,
-                hide_parameters=True,
-                pool_pre_ping=True,  # the server may have restarted
-                paramstyle="format",  # positional, like SQLite, for store.bulk
-                connect_args={"connect_timeout": _WAIT_SECONDS},
-            )
+            try:
+                self._engine = create_engine(
+                    self._url,
+                    hide_parameters=True,
+                    pool_pre_ping=True,  # the server may have restarted
+                    paramstyle="format",  # positional, like SQLite, for store.bulk
+                    connect_args={"connect_timeout": _WAIT_SECONDS},
+                )
+            except ArgumentError:
+                raise _malformed() from None
 
     @property
     def file(self) -> Path | None:
@@ -157,21 +160,28 @@ def alembic_config(connection: Connection) -> Any:
     return config
 
 
+def _malformed() -> UserError:
+    return UserError(f"The database URL is malformed: give one {_EXAMPLES}.")
+
+
 def _parse(given: str) -> URL:
     """No message here quotes the URL, since any part of a malformed one may be the password."""
     try:
         url = make_url(given.strip())
     except (ArgumentError, ValueError):
-        raise UserError(f"The database URL is malformed: give one {_EXAMPLES}.") from None
+        raise _malformed() from None
     if not (driver := _DRIVERS.get(url.drivername.partition("+")[0])):
         raise UserError(f"The database URL must name Postgres or SQLite, {_EXAMPLES}.")
     if driver != "sqlite":
         if "@" in f"{url.host}{url.database}{list(url.query)}":
             raise UserError("The database URL has a stray @: in a password, write it as %40.")
+        # The name is shown in messages, and after a mistyped ? it would hold the password.
+        if "=" in f"{url.host}{url.database}" or not f"{url.username}{url.password}".isprintable():
+            raise _malformed()
         return url.set(drivername=driver)
     if url.host or url.database in (None, "", ":memory:"):
         raise UserError("A SQLite URL must name a file, such as sqlite:///path/to/file.db.")
-    return URL.create(driver, database=str(Path(url.database or "").expanduser().absolute()))
+    return URL.create(driver, database=str(absolute(url.database or "")))
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:

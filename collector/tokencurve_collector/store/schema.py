@@ -1,7 +1,8 @@
 """The tables. Times are microseconds since 1970 in UTC, and money is billionths of a dollar.
 
 Nothing joins calls to sessions, and neither has a foreign key, so that each can be spread over
-machines by its own key. A change here needs a migration.
+machines by its own key. The prefix lets them share an app's database. A change here needs a
+migration.
 """
 
 from typing import Any
@@ -41,7 +42,7 @@ def _optional(kind: Any, *names: str) -> list[Column[Any]]:
 
 
 series = Table(
-    "series",
+    "tokencurve_series",
     metadata,
     _key("key"),
     *_required(Text, "service"),
@@ -52,7 +53,7 @@ series = Table(
 )
 
 calls = Table(
-    "calls",
+    "tokencurve_calls",
     metadata,
     # Time comes first because rows then arrive in key order, which inserts four times faster.
     _key("start_us"),
@@ -73,12 +74,12 @@ calls = Table(
     *_optional(Integer, "thread", "turn"),
     *_optional(Text, "cache_verdict", "headroom_level"),
     *_optional(Integer, "turns_left"),
-    Index("ix_calls_session", "session_key", "start_us"),
+    Index("ix_tokencurve_calls_session", "session_key", "start_us"),
     sqlite_with_rowid=False,
 )
 
 buckets = Table(
-    "buckets",
+    "tokencurve_buckets",
     metadata,
     _key("start_us"),
     _key("series_key"),
@@ -87,7 +88,7 @@ buckets = Table(
 )
 
 sessions = Table(
-    "sessions",
+    "tokencurve_sessions",
     metadata,
     _key("key"),
     *_required(Text, "service", "session_id"),
@@ -100,11 +101,11 @@ sessions = Table(
     *_optional(Text, "headroom_level"),
     *_required(LargeBinary, "state"),
     *_required(BigInteger, *Totals._fields),
-    Index("ix_sessions_last", "last_us"),
+    Index("ix_tokencurve_sessions_last", "last_us"),
 )
 
 alerts = Table(
-    "alerts",
+    "tokencurve_alerts",
     metadata,
     _key("key"),
     *_required(BigInteger, "raised_us"),
@@ -112,16 +113,16 @@ alerts = Table(
     *_optional(Text, "session_id", "strategy", "model"),
     *_optional(Integer, "thread", "turn", "context_tokens", "context_limit", "turns_left"),
     *_optional(BigInteger, "cost_nano"),
-    Index("ix_alerts_raised", "raised_us"),
+    Index("ix_tokencurve_alerts_raised", "raised_us"),
 )
 
 deliveries = Table(
-    "deliveries",
+    "tokencurve_deliveries",
     metadata,
     _key("alert_key"),
     _key("target_key"),  # a digest, because a webhook's URL is a secret
     *_required(Integer, "attempts"),
     *_optional(BigInteger, "due_us", "delivered_us"),  # neither is set once it is given up
     *_optional(Text, "failure"),
-    Index("ix_deliveries_due", "target_key", "due_us"),
+    Index("ix_tokencurve_deliveries_due", "target_key", "due_us"),
 )

@@ -51,7 +51,6 @@ def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
         "hovermode": "x unified",
         "margin": {"l": 0, "r": 10, "t": 10, "b": 0},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
-        "uirevision": "kept",
     }
     return Figure(traces, shared | layout)
 

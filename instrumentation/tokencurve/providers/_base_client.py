@@ -39,7 +39,7 @@ class _Request:
             model=text(body.get("model")),
             prompt=route.prompt(body) if route.prompt else None,
         )
-        self._read = route.read
+        self.options, self._read = options, route.read
         self._unanswered: Call | None = self._start()
         added = route.ask_for_usage(provider, body) if route.ask_for_usage else None
         self._asked_for_usage = bool(added)
@@ -66,16 +66,17 @@ class _Watching:
     __slots__ = ("_outer", "_request")
 
     def __init__(self, routes: dict[str, Route], client: Any, args: Any, kwargs: Any) -> None:
-        self._request = None
+        self._outer, self._request = _current.get(), None
         if recorder := _call.recorder:
             with guard:
                 options = args[1] if len(args) > 1 else kwargs["options"]
                 route = routes.get(options.url.partition("?")[0])
-                if route and options.method.lower() == "post":
+                if self._outer and self._outer.options is options:
+                    self._request = self._outer  # we are on both sides of another tool's wrapper
+                elif route and options.method.lower() == "post":
                     self._request = _Request(recorder, route, client, options)
 
     def __enter__(self) -> None:
-        self._outer = _current.get()
         _current.set(self._request)
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -116,8 +117,8 @@ def patches(package: str, routes: dict[str, Route]) -> list[Patch]:
 
     module = f"{package}._base_client"
     return [
-        Patch(module, "SyncAPIClient", "request", request),
-        Patch(module, "AsyncAPIClient", "request", async_request),
+        Patch(module, "SyncAPIClient", "request", request, subclasses=True),
+        Patch(module, "AsyncAPIClient", "request", async_request, subclasses=True),
         Patch(module, "SyncAPIClient", "_process_response", process_response),
         Patch(module, "AsyncAPIClient", "_process_response", process_response),
     ]

@@ -4,9 +4,11 @@ Its public methods loop over function calls and continuations and report one hop
 calls are counted below them, once an HTTP request. Interactions have a stack of their own.
 """
 
+import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -140,6 +142,8 @@ class _ModelRequest:
             if chunk:
                 self._call.saw_chunk()
             body = getattr(response, "body", None)
+            if isinstance(response, dict):  # as early 1.x releases return it
+                body = json.dumps(response, default=str)
             # Any chunk may carry a running total, and the latest one counts.
             if isinstance(body, str) and (not self._body or '"promptTokenCount"' in body):
                 self._body = body
@@ -211,7 +215,9 @@ def _keep_scope(original: Method) -> Method:
     """A stream sends nothing until it is read, by when the app may have left its session."""
 
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return in_scope(current_scope.get(), original(self, *args, **kwargs))
+        stream = original(self, *args, **kwargs)
+        # Anything else is another tool's wrapper, which must reach the app as it is.
+        return in_scope(current_scope.get(), stream) if type(stream) is GeneratorType else stream
 
     return wrapper
 
@@ -219,6 +225,8 @@ def _keep_scope(original: Method) -> Method:
 def _async_keep_scope(original: Method) -> Method:
     async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         scope, stream = current_scope.get(), await original(self, *args, **kwargs)
+        if type(stream) is not AsyncGeneratorType:
+            return stream
         return async_generator_in_scope(lambda: scope, lambda: stream)()
 
     return wrapper

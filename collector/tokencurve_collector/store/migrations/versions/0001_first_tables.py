@@ -25,10 +25,10 @@ def _columns(kind: Any, names: str, *, nullable: bool = True) -> list[sa.Column[
 
 def _table(name: str, keys: str, *columns: sa.Column[Any], **options: Any) -> None:
     op.create_table(
-        name,
+        f"tokencurve_{name}",
         *_columns(sa.BigInteger, keys, nullable=False),
         *columns,
-        sa.PrimaryKeyConstraint(*keys.split(), name=f"pk_{name}"),
+        sa.PrimaryKeyConstraint(*keys.split(), name=f"pk_tokencurve_{name}"),
         **options,
     )
 
@@ -63,7 +63,7 @@ def upgrade() -> None:
         *_columns(sa.Integer, "turns_left"),
         sqlite_with_rowid=False,
     )
-    op.create_index("ix_calls_session", "calls", ["session_key", "start_us"])
+    op.create_index("ix_tokencurve_calls_session", "tokencurve_calls", ["session_key", "start_us"])
     _table(
         "buckets",
         "start_us series_key",
@@ -83,7 +83,7 @@ def upgrade() -> None:
         *_columns(sa.LargeBinary, "state", nullable=False),
         *_columns(sa.BigInteger, _TOTALS, nullable=False),
     )
-    op.create_index("ix_sessions_last", "sessions", ["last_us"])
+    op.create_index("ix_tokencurve_sessions_last", "tokencurve_sessions", ["last_us"])
     _table(
         "alerts",
         "key",
@@ -93,7 +93,7 @@ def upgrade() -> None:
         *_columns(sa.Integer, "thread turn context_tokens context_limit turns_left"),
         *_columns(sa.BigInteger, "cost_nano"),
     )
-    op.create_index("ix_alerts_raised", "alerts", ["raised_us"])
+    op.create_index("ix_tokencurve_alerts_raised", "tokencurve_alerts", ["raised_us"])
     _table(
         "deliveries",
         "alert_key target_key",
@@ -101,9 +101,11 @@ def upgrade() -> None:
         *_columns(sa.BigInteger, "due_us delivered_us"),
         *_columns(sa.Text, "failure"),
     )
-    op.create_index("ix_deliveries_due", "deliveries", ["target_key", "due_us"])
+    op.create_index(
+        "ix_tokencurve_deliveries_due", "tokencurve_deliveries", ["target_key", "due_us"]
+    )
 
 
 def downgrade() -> None:
     for table in ("deliveries", "alerts", "sessions", "buckets", "calls", "series"):
-        op.drop_table(table)
+        op.drop_table(f"tokencurve_{table}")
