@@ -16,10 +16,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from shutil import which
 
 import httpx2
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import Resource
+from playwright.sync_api import sync_playwright
 
 import tokencurve
 from tokencurve import clock
@@ -29,6 +31,14 @@ from tokencurve.fingerprint import Fingerprinter, Prompt
 
 COMMAND = str(Path(sys.executable).with_name("tokencurve"))
 BATCH, TURNS, OPEN_SESSIONS = 512, 20, 50
+PAGES = (
+    "",
+    "sessions?sort=Latest",
+    "session?in=live&id=watched",
+    "cache",
+    "headroom",
+    "strategies",
+)
 MODELS = [
     ("openai", "api.openai.com", "gpt-5"),
     ("anthropic", "api.anthropic.com", "claude-haiku-4-5"),
@@ -90,6 +100,62 @@ class Hook(BaseHTTPRequestHandler):
         pass
 
 
+def page_delays(url):
+    """From a call's end until each page shows it, in Chromium."""
+    port = free_port()
+    dashboard = subprocess.Popen(
+        [COMMAND, "dashboard", f"--dashboard-port={port}"], stdout=subprocess.DEVNULL
+    )
+    tokencurve.instrument(endpoint=url, service="live", context_limits={"m": 10**6})
+    sizes = iter(range(900_001, 10**6))
+
+    def call():
+        with tokencurve.session("watched"):
+            tokencurve.record(
+                model="m", input_tokens=next(sizes), output_tokens=0, cache_read_tokens=1
+            )
+
+    try:
+        wait_for(f"http://127.0.0.1:{port}/_stcore/health", dashboard)
+        call()
+        tokencurve.flush()
+        with sync_playwright() as playwright:
+            options = ["--disable-background-networking", "--disable-component-update"]
+            browser = playwright.chromium.launch(executable_path=which("chromium"), args=options)
+            page = browser.new_page()
+            row = page.locator("tr", has_text="live").or_(page.locator("td.turn")).first
+            for path in PAGES:
+                page.goto(f"http://127.0.0.1:{port}/{path}")
+                delays = []
+                for _ in range(5):
+                    before = row.text_content()
+                    time.sleep(1 + random.random())
+                    call()
+                    began = time.perf_counter()
+                    while row.text_content() == before:
+                        time.sleep(0.02)
+                    delays.append(time.perf_counter() - began)
+                yield f"Call to /{path.partition('?')[0]}, worst of 5", f"{max(delays):.2f} s"
+    finally:
+        tokencurve.uninstrument()
+        dashboard.terminate()
+        dashboard.wait()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(url, process):
+    with httpx2.Client(trust_env=False) as client:
+        while process.poll() is None:
+            with suppress(httpx2.TransportError):
+                return client.get(url)
+            time.sleep(0.01)
+    raise SystemExit(f"{process.args} exited")
+
+
 def seconds_for(*words):
     began = time.perf_counter()
     subprocess.run([COMMAND, *words], stdout=subprocess.DEVNULL, check=True)
@@ -102,8 +168,7 @@ def measure(calls, home, database_url):
     hook.called = threading.Event()
     threading.Thread(target=hook.serve_forever, daemon=True).start()
     (home / "config.toml").write_text(f'alerts.notify = ["http://127.0.0.1:{hook.server_port}"]')
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     for name in [name for name in os.environ if name.startswith("TOKENCURVE_")]:
         del os.environ[name]
     os.environ.update(TOKENCURVE_HOME=str(home), TOKENCURVE_DATABASE_URL=database_url)
@@ -117,11 +182,7 @@ def measure(calls, home, database_url):
     began = time.perf_counter()
     collector = subprocess.Popen([COMMAND, "collect", f"--port={port}"], stdout=quiet, stderr=quiet)
     try:
-        while collector.poll() is None:
-            with suppress(httpx2.TransportError):
-                client.get("/healthz")
-                break
-            time.sleep(0.01)
+        wait_for(f"{url}/healthz", collector)
         yield "First start", f"{time.perf_counter() - began:.2f} s"
         resident_kib = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(collector.pid)]))
         yield "Idle memory", f"{resident_kib / 1024:.0f} MB"
@@ -130,6 +191,8 @@ def measure(calls, home, database_url):
             list(pool.map(post, batches))
         yield "Ingest, committed", f"{calls / (time.perf_counter() - began):,.0f} calls/s"
         yield "Call to webhook, worst of 20", f"{alert_delay(url, hook):.2f} s"
+        if which("chromium"):
+            yield from page_delays(url)
     finally:
         collector.terminate()
         collector.wait()
@@ -148,4 +211,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for what, figure in measure(args.calls, Path(folder), args.database_url):
-            print(f"{what:30} {figure}", flush=True)
+            print(f"{what:36} {figure}", flush=True)
