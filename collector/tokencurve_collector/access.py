@@ -3,14 +3,13 @@
 import base64
 import hmac
 from typing import Protocol
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from tokencurve.locations import is_loopback
+from tokencurve.locations import is_loopback_url
 
 
 class Credential(Protocol):
@@ -69,17 +68,10 @@ class Gate:
         if (origin := headers.get("origin")) and origin.partition("://")[2] != host:
             return PlainTextResponse("Requests from other sites are refused.\n", 403)
         if self._credential is None:
-            if _is_loopback_host(host):
+            if is_loopback_url(f"//{host}"):
                 return None
             return PlainTextResponse("With no credential set, only localhost is served.\n", 403)
         if self._credential.accepts(headers.get("authorization", "")):
             return None
         challenge = {"WWW-Authenticate": self._credential.challenge}
         return PlainTextResponse("The credential is missing or wrong.\n", 401, challenge)
-
-
-def _is_loopback_host(host: str) -> bool:
-    try:
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        return False

@@ -162,4 +162,12 @@ class BilledPart(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 decode_parts = msgspec.json.Decoder(list[BilledPart]).decode
-decode_tags = msgspec.json.Decoder(dict[str, str]).decode
+_tags_decoder = msgspec.json.Decoder(dict[str, str])
+
+
+def encode_tags(tags: dict[str, str]) -> str | None:
+    return msgspec.json.encode(tags, order="sorted").decode() if tags else None
+
+
+def decode_tags(stored: str | None) -> dict[str, str]:
+    return _tags_decoder.decode(stored) if stored else {}

@@ -81,7 +81,7 @@ def running(settings: Settings, port: int) -> Iterator[Starlette]:
         stack.callback(ingest.close)
         token = settings.token.get_secret_value() if settings.token else None
         if settings.grpc_port:
-            from tokencurve_collector.receive import grpc  # 20 MB that most setups can spare
+            from tokencurve_collector.receive import grpc  # most setups never need it
 
             server = grpc.start_server(ingest, token, settings.host, settings.grpc_port)
             stack.callback(lambda: server.stop(_STOP_WAIT_SECONDS).wait())

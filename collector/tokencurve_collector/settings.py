@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -20,13 +20,9 @@ _TEST_PREFIX = f"{ENV_PREFIX}TEST_"
 
 
 def _web_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise ValueError("it must be an http:// or https:// URL")
+    if not locations.is_web_url(url):
+        raise ValueError("it must be an http:// or https:// URL")
+    return url
 
 
 def _secret_web_url(url: SecretStr) -> SecretStr:
@@ -35,7 +31,7 @@ def _secret_web_url(url: SecretStr) -> SecretStr:
 
 def _header_safe(token: SecretStr) -> SecretStr:
     text = token.get_secret_value().strip()
-    if not (text.isascii() and text.isprintable()):
+    if not locations.fits_in_header(text):
         raise ValueError("it must be printable ASCII")
     return SecretStr(text)
 

@@ -1,4 +1,4 @@
-"""Rows of figures as CSV, for the terminal and for downloads."""
+"""Rows of figures as CSV."""
 
 import csv
 import json
@@ -14,14 +14,14 @@ def write_csv(rows: Iterable[Mapping[str, Any]], fields: Sequence[str], out: Tex
     writer.writerows([_cell(row[name]) for name in fields] for row in rows)
 
 
-def as_plain_text(text: str) -> str:
+def _as_plain_text(text: str) -> str:
     """A spreadsheet would run a session id such as =HYPERLINK(...); the quote stops that."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def _cell(figure: Any) -> Any:
     if isinstance(figure, str):
-        return as_plain_text(figure)
+        return _as_plain_text(figure)
     if isinstance(figure, dict):
         return json.dumps(figure, ensure_ascii=False) if figure else ""
     return figure

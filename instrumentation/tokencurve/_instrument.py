@@ -162,18 +162,16 @@ def _find_collector(home: Path, endpoint: str | None, token: str | None) -> tupl
             f"http://127.0.0.1:{locations.DEFAULT_PORT}. Pass a credential as token=."
         )
     token = (token or setting("token")).strip()
-    if not (token.isascii() and token.isprintable()):
+    if not locations.fits_in_header(token):
         raise ValueError("The token must be printable ASCII.")
     return endpoint.rstrip("/").removesuffix("/v1/traces"), token or None
 
 
 def _is_base_url(endpoint: str) -> bool:
-    try:
-        url = urlsplit(endpoint)
-        addressed = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
+    if not locations.is_web_url(endpoint):
         return False
-    return addressed and not (url.username or url.password or url.query)
+    url = urlsplit(endpoint)
+    return not (url.username or url.password or url.query)
 
 
 def _is_count(number: Any) -> bool:

@@ -9,12 +9,11 @@ from contextlib import suppress
 from http.client import HTTPException
 from itertools import islice
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach, set_value
 
 from tokencurve._guard import guard, warn_once
-from tokencurve.locations import is_loopback
+from tokencurve.locations import is_loopback_url
 from tokencurve.spool import ABANDONED_SECONDS, Spool, SpoolFullError
 
 _TIMEOUT_SECONDS = 30
@@ -39,9 +38,7 @@ class Sender:
         self._headers = {"Content-Type": "application/x-protobuf"}
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
-        proxies: dict[str, str] | None = (
-            {} if is_loopback(urlsplit(endpoint).hostname or "") else None
-        )
+        proxies: dict[str, str] | None = {} if is_loopback_url(endpoint) else None
         self._opener = urllib.request.build_opener(
             urllib.request.ProxyHandler(proxies), _RefuseRedirects
         )

@@ -60,17 +60,10 @@ class Fingerprint(NamedTuple):
             return None
         return cls._make((*header, packed[_HEADER.size : middle], packed[middle:]))
 
-    def message(self, position: int) -> bytes | None:
-        """The digest of the message at `position`, from 1. None if it is not in the tail."""
-        return self._pick(self.messages, position)
-
     def prefix(self, length: int) -> bytes | None:
         """The digest of the first `length` messages. None if they end outside the tail."""
-        return self._pick(self.prefixes, length)
-
-    def _pick(self, digests: bytes, position: int) -> bytes | None:
-        end = len(digests) - (self.message_count - position) * DIGEST_BYTES
-        return digests[end - DIGEST_BYTES : end] if 0 < end <= len(digests) else None
+        end = len(self.prefixes) - (self.message_count - length) * DIGEST_BYTES
+        return self.prefixes[end - DIGEST_BYTES : end] if 0 < end <= len(self.prefixes) else None
 
 
 class Fingerprinter:

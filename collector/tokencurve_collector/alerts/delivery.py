@@ -2,9 +2,8 @@
 
 import logging
 from hashlib import blake2s
-from urllib.parse import urlsplit
 
-from tokencurve.locations import is_loopback
+from tokencurve.locations import is_loopback_url
 from tokencurve_collector.alerts import message, outbox
 from tokencurve_collector.alerts.rules import Alert
 from tokencurve_collector.store.database import Database
@@ -42,7 +41,7 @@ class Webhook:
                 self._url,
                 json=message.figures(alert) | {"link": link},
                 timeout=_TIMEOUT_SECONDS,
-                trust_env=not is_loopback(urlsplit(self._url).hostname or ""),
+                trust_env=not is_loopback_url(self._url),
             ) as response:
                 return None if response.is_success else f"HTTP {response.status_code}"
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:

@@ -32,7 +32,7 @@ def compare(earlier: Fingerprint, later: Fingerprint) -> Change:
             return Change(History.SWAPPED if swapped else History.KEPT, _share(earlier, swapped))
     if (shift := _shift(earlier, later)) is not None:
         return Change(History.TRIMMED if shift < 0 else History.EDITED)
-    if later.message_count > count > 0 and later.message(count) is None:
+    if later.message_count > count > 0 and later.prefix(count) is None:
         return Change(History.UNSEEN if earlier.opening == later.opening else History.REPLACED)
     if count <= _SWAPPABLE_MESSAGES:  # nothing but trailing messages, as in pure retrieval
         return Change(History.REPLACED, _share(earlier, count))

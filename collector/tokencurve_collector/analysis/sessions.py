@@ -43,10 +43,9 @@ def advance(state: SessionState, call: Call) -> Thread | None:
     state.first_us = state.first_us or call.start_us
     state.last_position = call.position
     state.strategy = call.series.strategy or state.strategy
-    if call.tags:
-        for name, tag in decode_tags(call.tags).items():
-            if name in state.tags or len(state.tags) < MAX_TAGS:
-                state.tags[name] = tag
+    for name, tag in decode_tags(call.tags).items():
+        if name in state.tags or len(state.tags) < MAX_TAGS:
+            state.tags[name] = tag
     if call.series.operation == "embeddings":
         return None
 

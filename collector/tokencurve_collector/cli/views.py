@@ -19,8 +19,8 @@ class Report(NamedTuple):
 
 
 def summary(connection: Connection, filters: Filters) -> Report:
-    totals = spend.total(connection, filters)
-    rows = [group.figures() for group in spend.grouped_by(connection, filters, "service", "model")]
+    groups = spend.grouped_by(connection, filters, "service", "model")
+    totals, rows = spend.total_of(groups), [group.figures() for group in groups]
     overall = totals.figures() | {
         "sessions": sessions.census(connection, filters).sessions,
         "cost_usd_by_kind": totals.cost_usd_by_kind if totals.priced_calls else None,
@@ -66,7 +66,7 @@ def one_session(connection: Connection, session_id: str, service: str | None) ->
 def cache(connection: Connection, filters: Filters) -> Report:
     groups = spend.grouped_by(connection, filters, "service", "strategy")
     return Report(
-        [headlines.cache(spend.total(connection, filters), groups)],
+        [headlines.cache(spend.total_of(groups), groups)],
         [group.figures() for group in groups],
         "service strategy calls input_tokens cache_read_tokens cache_write_tokens cache_hit_ratio",
     )

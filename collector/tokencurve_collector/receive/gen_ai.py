@@ -13,7 +13,14 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from tokencurve import attributes
 from tokencurve.attributes import MAX_COST_USD, MAX_TOKENS, label
 from tokencurve.fingerprint import Fingerprint
-from tokencurve_collector.calls import NANO_PER_USD, Call, decode_parts, series_of, stable_key
+from tokencurve_collector.calls import (
+    NANO_PER_USD,
+    Call,
+    decode_parts,
+    encode_tags,
+    series_of,
+    stable_key,
+)
 from tokencurve_collector.catalog.limits import FROM_ERROR, FROM_SETTING
 
 # Agent and workflow spans repeat their children's usage, so only these count.
@@ -143,8 +150,7 @@ def _read_rest(call: Call, rest: dict[str, AnyValue], counts: dict[str, int]) ->
         elif key == attributes.PROVIDER_COST_USD:
             usd = _as_number(key, value, MAX_COST_USD)
             call.provider_cost_nano = None if usd is None else round(usd * NANO_PER_USD)
-    if tags:
-        call.tags = msgspec.json.encode(tags, order="sorted").decode()
+    call.tags = encode_tags(tags)
 
 
 def _scalar(value: AnyValue) -> Any:

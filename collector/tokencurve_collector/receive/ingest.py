@@ -47,7 +47,7 @@ class Ingest:
         self._waiting_bytes = 0
         self._lock = threading.Lock()
         self._stopping = False
-        self.fault: str | None = None  # why the latest commit failed
+        self._fault: str | None = None  # why the latest commit failed
         self._thread = threading.Thread(target=self._run, name="ingest", daemon=True)
         self._thread.start()
 
@@ -103,16 +103,16 @@ class Ingest:
         try:
             if calls:
                 self._store(calls)
-                self.fault = None
+                self._fault = None
         except Exception as error:
             if not isinstance(error, UserError) and len(jobs) > 1:
                 for job in jobs:  # so that one export cannot hold back the others for good
                     self._commit([job])
                 return
             fault = str(error) if isinstance(error, UserError) else "Could not store an export."
-            if fault != self.fault:
+            if fault != self._fault:
                 logger.error("%s", fault, exc_info=not isinstance(error, UserError))
-            self.fault = fault
+            self._fault = fault
             for job in jobs:
                 job.answer.set_exception(BusyError("The database is unavailable; try again."))
         else:

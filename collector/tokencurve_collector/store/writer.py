@@ -13,7 +13,7 @@ from tokencurve_collector.alerts import outbox, rules
 from tokencurve_collector.analysis.sessions import SessionState, advance, judge_headroom
 from tokencurve_collector.analysis.threads import Thread
 from tokencurve_collector.analysis.totals import Totals, add_up, contribution
-from tokencurve_collector.calls import Call
+from tokencurve_collector.calls import Call, encode_tags
 from tokencurve_collector.catalog.limits import set_limit
 from tokencurve_collector.catalog.prices import price
 from tokencurve_collector.store import schema
@@ -143,7 +143,7 @@ def _session_row(call: Call, state: SessionState) -> tuple[Any, ...]:
         state.last_position[0],
         state.strategy,
         state.model,
-        msgspec.json.encode(state.tags, order="sorted").decode() if state.tags else None,
+        encode_tags(state.tags),
         thread.number or None,
         thread.turns,
         thread.context_tokens,

@@ -12,8 +12,8 @@ _CHART_ROWS = 15
 
 def draw(view: View) -> None:
     connection, filters = view
-    totals = spend.total(connection, filters)
     groups = spend.grouped_by(connection, filters, "service", "strategy")
+    totals = spend.total_of(groups)
     elements.lead(headlines.cache(totals, groups))
     if totals.cache_hit_ratio is None:
         return

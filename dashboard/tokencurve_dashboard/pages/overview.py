@@ -12,7 +12,8 @@ _AT_RISK_ROWS = 3
 
 def draw(view: View) -> None:
     connection, filters = view
-    totals = spend.total(connection, filters)
+    groups = spend.grouped_by(connection, filters, "service", "model")
+    totals = spend.total_of(groups)
     elements.lead(headlines.spend(totals))
     if not totals.calls:
         return
@@ -40,7 +41,7 @@ def draw(view: View) -> None:
         elements.chart("Cost by token kind", charts.over_time(timeline))
     elements.heading("By service and model")
     elements.table(
-        [group.figures() for group in spend.grouped_by(connection, filters, "service", "model")],
+        [group.figures() for group in groups],
         "service model calls input_tokens output_tokens reasoning_tokens cache_hit_ratio cost_usd",
     )
     if totals.sessionless_calls:

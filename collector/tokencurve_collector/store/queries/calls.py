@@ -71,7 +71,7 @@ def figures(call: Call) -> dict[str, Any]:
         "response_id": call.response_id,
         "trace_id": call.trace_id.hex(),
         "span_id": f"{call.span_id % 2**64:016x}",
-        "tags": decode_tags(call.tags) if call.tags else {},
+        "tags": decode_tags(call.tags),
     }
 
 

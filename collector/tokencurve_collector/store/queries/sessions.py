@@ -59,7 +59,7 @@ class Session(NamedTuple):
             "turns_left": self.turns_left,
             "headroom_level": self.headroom_level,
             **self.totals.figures(),
-            "tags": decode_tags(self.tags) if self.tags else {},
+            "tags": decode_tags(self.tags),
         }
 
 

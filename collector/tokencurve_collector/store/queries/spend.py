@@ -52,6 +52,11 @@ def grouped_by(connection: Connection, filters: Filters, *names: Name) -> list[G
     return sorted(groups, key=lambda g: (-(g.totals.cost_nano or 0), str(g.names)))
 
 
+def total_of(groups: list[Group]) -> Totals:
+    """The same as total(), without a second scan."""
+    return add_up(group.totals for group in groups)
+
+
 def timeline(connection: Connection, filters: Filters, zone: tzinfo) -> Timeline:
     """Totals by day, hour or quarter hour in `zone`, whichever gives a readable number."""
     rows = connection.execute(_grouped(filters, buckets.c.start_us).order_by(buckets.c.start_us))
