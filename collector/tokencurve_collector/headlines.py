@@ -19,6 +19,8 @@ HOW_TO_SET_LIMIT = 'Give the limit with instrument(context_limits={"model-name":
 def spend(totals: Totals) -> str:
     if not totals.calls:
         return NO_CALLS
+    if not totals.measured:
+        return f"{counted(totals.calls, 'call')} reported no token usage."
     used = (
         f"{counted(totals.calls, 'call')} used {wording.tokens(totals.input_tokens)} input and "
         f"{wording.tokens(totals.output_tokens)} output tokens"

@@ -62,6 +62,17 @@ def test_an_empty_dashboard_fills_in_and_follows_a_session(product, database_url
     assert drawn(page)["shapes"][0]["y0"] == 10_000
 
 
+def test_calls_with_no_usage_are_not_shown_as_zero_tokens(product, page):
+    product.start("up")
+    product.post(body([span(input_tokens=None, output_tokens=None)]))
+    page.goto(product.dashboard_url)
+    expect(lead(page)).to_have_text("1 call reported no token usage.")
+    assert product.run("report").startswith(lead(page).inner_text())
+    expect(page.get_by_test_id("stMetricValue")).to_have_text(
+        ["unknown", "not reported", "unknown", "0"]
+    )
+
+
 def test_filters_live_in_the_url_and_follow_between_pages(product, page):
     product.start("up")
     product.post(body(growing("a1", [10]), "shop") + body(growing("b1", [10, 20]), "mail"))

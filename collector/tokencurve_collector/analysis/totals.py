@@ -54,8 +54,13 @@ class Totals(NamedTuple):
         """The true cost is at least `cost_usd`, and may be more."""
         return bool(self.unmeasured_calls or self.unpriced_calls)
 
+    @property
+    def measured(self) -> bool:
+        """False when the token sums are zero only because no call reported any."""
+        return bool(self.input_tokens or self.output_tokens or self.priced_calls)
+
     def figures(self) -> dict[str, Any]:
-        measured = bool(self.input_tokens or self.output_tokens or self.priced_calls)
+        measured = self.measured
         return {
             "calls": self.calls,
             "cost_usd": self.cost_usd,

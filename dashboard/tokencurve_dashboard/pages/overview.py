@@ -20,10 +20,11 @@ def draw(view: View) -> None:
     elements.note(wording.gaps(totals))
     live = sessions.live(filters)
     at_risk = sessions.census(connection, live).at_risk
+    reasoning_tokens = totals.reasoning_tokens if totals.measured else None
     elements.metrics(
         defined("cost_usd", wording.cost(totals)),
         defined("cache_hit_ratio", wording.hit_ratio(totals.cache_hit_ratio), "Cache hit ratio"),
-        defined("reasoning_tokens", wording.tokens(totals.reasoning_tokens), "Reasoning tokens"),
+        defined("reasoning_tokens", wording.tokens(reasoning_tokens), "Reasoning tokens"),
         (
             "Sessions at risk",
             f"{at_risk:,}",
