@@ -15,39 +15,74 @@ from tokencurve._pipeline import Pipeline
 _SIGTERM_WAIT_SECONDS = 2.0
 
 
+def sigterm_kills_at_once() -> bool:
+    return signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
 class Exits:
+    """Handles SIGTERM only in the main process, and only where the app does not.
+
+    Python runs a handler when the main thread next wakes, which for a worker that was about to
+    wait for its next task is never. Its parent would then wait for ever too.
+    """
+
     def __init__(self, settle: Callable[[], None]) -> None:
         self._settle = settle
+        self._forked = False
+        self._forking = threading.local()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._hold_sigterm,
+                after_in_parent=self._release_sigterm,
+                after_in_child=self._become_worker,
+            )
 
     def watch(self) -> None:
         atexit.unregister(self._settle)
         atexit.register(self._settle)
-        self._watch_sigterm()
-
-    def _watch_sigterm(self) -> None:
-        # An app with a handler of its own exits normally, and keeps that handler.
-        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        if sigterm_kills_at_once() and not self._is_worker():
             with suppress(ValueError):  # only the main thread may set one
                 signal.signal(signal.SIGTERM, self._on_sigterm)
 
-    def unwatch(self) -> None:
-        atexit.unregister(self._settle)
-        self.unwatch_sigterm()
-
-    def unwatch_sigterm(self) -> None:
-        if signal.getsignal(signal.SIGTERM) == self._on_sigterm:
-            with suppress(ValueError):
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
     def watch_worker(self) -> None:
         """A multiprocessing worker skips atexit, and clears finalizers set before it started."""
-        self._watch_sigterm()
         if util := sys.modules.get("multiprocessing.util"):
             util.Finalize(None, self._settle, exitpriority=0)
 
+    def unwatch(self) -> None:
+        atexit.unregister(self._settle)
+        self._unwatch_sigterm()
+
+    def _is_worker(self) -> bool:
+        # By name, because parent_process() is still None while a spawned worker imports the app.
+        process = sys.modules.get("multiprocessing.process")
+        return self._forked or bool(process and process.current_process().name != "MainProcess")
+
+    def _handles_sigterm(self) -> bool:
+        return signal.getsignal(signal.SIGTERM) == self._on_sigterm
+
+    def _unwatch_sigterm(self) -> None:
+        if self._handles_sigterm():
+            with suppress(ValueError):
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def _hold_sigterm(self) -> None:
+        """Python forgets a signal that the inherited handler catches as a child starts."""
+        if self._handles_sigterm():
+            self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def _release_sigterm(self) -> None:
+        if (mask := vars(self._forking).pop("mask", None)) is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _become_worker(self) -> None:
+        self._forked = True
+        self._unwatch_sigterm()
+        self._release_sigterm()
+
     def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
         # A later handler that chains to its predecessor would not have called the default.
-        if signal.getsignal(number) != self._on_sigterm:
+        if not self._handles_sigterm():
             return
         signal.signal(number, signal.SIG_DFL)
 

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from tokencurve import _call, _patching, attributes, locations
 from tokencurve._call import Call, Recorder
-from tokencurve._exits import Exits
+from tokencurve._exits import Exits, sigterm_kills_at_once
 from tokencurve._guard import guard, warn_once
 from tokencurve._pipeline import Pipeline
 from tokencurve._reply import Reply
@@ -124,9 +124,11 @@ def _emit(span: ReadableSpan) -> None:
         _emitting_pid = os.getpid()
         _exits.watch_worker()
     if pipeline := _pipeline:
-        pipeline.emit(span)
-        if _exiting:  # a call from an exit handler that runs after ours
-            pipeline.flush(0)
+        # In either case nothing of ours would run later to save a batch.
+        if _exiting or sigterm_kills_at_once():
+            pipeline.spool_now(span)
+        else:
+            pipeline.emit(span)
 
 
 def _settle() -> None:
@@ -140,8 +142,6 @@ def _settle() -> None:
 _exits = Exits(_settle)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_call.open_calls.clear)  # they are the parent's to end
-    # A handler waits for a long C call to return, so a worker has none until it makes a call.
-    os.register_at_fork(after_in_child=_exits.unwatch_sigterm)
 
 
 def _find_collector(home: Path, endpoint: str | None, token: str | None) -> tuple[str, str | None]:

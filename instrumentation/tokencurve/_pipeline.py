@@ -36,8 +36,9 @@ class Pipeline:
     def __init__(self, home: Path, endpoint: str, token: str | None) -> None:
         self.target = (home, endpoint, token)
         self._senders: dict[int, Sender] = {}
+        self._exporter = _SpoolingExporter(lambda *batch: self._sender().submit(*batch))
         self._processor = BatchSpanProcessor(
-            _SpoolingExporter(lambda payload, count: self._sender().submit(payload, count)),
+            self._exporter,
             max_queue_size=_QUEUE_SPANS,
             schedule_delay_millis=_BATCH_DELAY_MILLIS,
             max_export_batch_size=_BATCH_SPANS,
@@ -54,6 +55,10 @@ class Pipeline:
             if self._senders.setdefault(pid, sender) is not sender:
                 sender.stop()
         return self._senders[pid]
+
+    def spool_now(self, span: ReadableSpan) -> None:
+        """Like emit(), but the span is on disk when this returns."""
+        self._exporter.export([span])
 
     def flush(self, timeout_seconds: float) -> bool:
         self._processor.force_flush()

@@ -45,9 +45,11 @@ class Sender:
         self._changed = threading.Condition()
         self._queue: deque[Batch] = deque()
         self._memory_bytes = 0
-        self._queued = self._settled = self._failures = 0
+        self._queued = self._settled = 0
+        self._flushes = self._flushed = 0
+        self._adopt_at = 0.0
         self._merge = True
-        self._hurry = self._stopped = self._lost = False
+        self._stopped = self._lost = False
         threading.Thread(target=self._run, name="tokencurve-sender", daemon=True).start()
 
     def submit(self, payload: bytes, span_count: int) -> None:
@@ -74,14 +76,16 @@ class Sender:
             self._changed.notify_all()
 
     def wait(self, timeout_seconds: float) -> bool:
-        """Wait for what is queued to be committed or to fail. True if all of it is safe."""
+        """Wait for what is queued to be committed or to fail. True if all of it is safe.
+
+        What other processes have spooled goes too: workers that were just terminated may have
+        left their last calls, and this machine may not run the app again.
+        """
         with self._changed:
-            target, failures = self._queued, self._failures
-            self._hurry = True
+            self._flushes += 1
+            target, flush = self._queued, self._flushes
             self._changed.notify_all()
-            self._changed.wait_for(
-                lambda: self._settled >= target or self._failures > failures, timeout_seconds
-            )
+            self._changed.wait_for(lambda: self._flushed >= flush, timeout_seconds)
             unsettled = islice(self._queue, max(target - self._settled, 0))
             lost, self._lost = self._lost, False
             return not lost and all(isinstance(batch, Path) for batch in unsettled)
@@ -93,29 +97,28 @@ class Sender:
 
     def _run(self) -> None:
         attach(set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))  # or the app would trace our posts
-        adopt_at = 0.0
         while not self._stopped:
             with self._changed:
-                self._changed.wait_for(lambda: self._queue or self._stopped, ABANDONED_SECONDS)
-                self._hurry = False
+                self._changed.wait_for(lambda: self._queue or self._is_urged(), ABANDONED_SECONDS)
+                target, flushes = self._queued, self._flushes
             delivered = False
             with guard:
-                if self._deliver_own():
-                    if time.monotonic() > adopt_at and self._deliver_abandoned():
-                        adopt_at = time.monotonic() + ABANDONED_SECONDS
+                if self._deliver_own(target):
+                    self._deliver_others(flushing=flushes > self._flushed)
                     delivered = True
-            if not delivered:
-                with self._changed:
-                    self._failures += 1
-                    self._changed.notify_all()
-                    self._changed.wait_for(lambda: self._hurry or self._stopped, _RETRY_SECONDS)
+            with self._changed:
+                self._flushed = flushes  # a flush is answered by an attempt that began after it
+                self._changed.notify_all()
+                if not delivered:
+                    self._changed.wait_for(self._is_urged, _RETRY_SECONDS)
 
-    def _deliver_own(self) -> bool:
-        while True:
+    def _is_urged(self) -> bool:
+        return self._flushes > self._flushed or self._stopped
+
+    def _deliver_own(self, target: int) -> bool:
+        while self._settled < target:
             with self._changed:
                 batches = list(islice(self._queue, _MAX_MERGED_BATCHES))
-            if not batches:
-                return True
             if (settled := self._deliver(batches)) is None:
                 return False
             with self._changed:
@@ -123,16 +126,20 @@ class Sender:
                     if isinstance(batch := self._queue.popleft(), bytes):
                         self._memory_bytes -= len(batch)
                 self._settled += settled
-                self._changed.notify_all()
+        return True
 
-    def _deliver_abandoned(self) -> bool:
-        """Send some of what earlier processes left. True when there is no more to do for now."""
-        batches: list[Batch] = [*self._spool.waiting(ABANDONED_SECONDS)]
-        while batches and not self._queue:
+    def _deliver_others(self, *, flushing: bool) -> None:
+        """Unless flushing: only now and then, only what was abandoned, and after our own."""
+        if not flushing and time.monotonic() < self._adopt_at:
+            return
+        batches: list[Batch] = [*self._spool.from_others(0 if flushing else ABANDONED_SECONDS)]
+        while batches:
+            if self._queue and not flushing:
+                return
             if (settled := self._deliver(batches[:_MAX_MERGED_BATCHES])) is None:
-                return True
+                break
             del batches[:settled]
-        return not batches
+        self._adopt_at = time.monotonic() + ABANDONED_SECONDS
 
     def _deliver(self, batches: list[Batch]) -> int | None:
         """Post the first few as one request. Returns how many are settled, or None on failure."""

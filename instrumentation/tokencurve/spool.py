@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2s
+from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -29,6 +30,8 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._writer = os.urandom(6).hex()  # not the pid, which containers repeat
+        self._numbers = count()  # two threads can read the same time
         self._bytes = 0
         self._counted_at = -_RECOUNT_SECONDS
 
@@ -49,7 +52,8 @@ class Spool:
         size = max(len(payload), _BLOCK_BYTES)
         if self._bytes + size > MAX_BYTES:
             raise SpoolFullError
-        path = self.folder / f"{time.time_ns()}-{os.getpid()}-{span_count}{_SUFFIX}"
+        name = f"{time.time_ns()}-{self._writer}-{next(self._numbers)}-{span_count}"
+        path = self.folder / f"{name}{_SUFFIX}"
         draft = path.with_suffix(".draft")
         try:
             draft.write_bytes(payload)
@@ -75,6 +79,10 @@ class Spool:
         """Oldest first."""
         newest = f"{time.time_ns() - int(older_than_seconds * 1e9)}~"
         return sorted(Path(entry) for entry in self._entries() if entry.name < newest)
+
+    def from_others(self, older_than_seconds: float) -> list[Path]:
+        ours = f"-{self._writer}-"
+        return [path for path in self.waiting(older_than_seconds) if ours not in path.name]
 
     def waiting_spans(self) -> int:
         return sum(map(_span_count, self.waiting()))

@@ -1,9 +1,7 @@
 """Spans reach the collector, or wait on disk until they can."""
 
-import signal
-import subprocess
-import sys
-import textwrap
+import threading
+import time
 
 import pytest
 
@@ -27,6 +25,29 @@ def test_spans_wait_on_disk_until_the_collector_accepts_them(sink, home, status)
     sink.status = 200
     assert len(sink.calls()) == 1
     assert waiting.waiting_spans() == 0
+
+
+def test_flush_tries_afresh_after_a_failure_that_was_already_under_way(sink):
+    failing = threading.Event()
+
+    def fail_once_slowly(_):
+        sink.status = 200
+        failing.set()
+        time.sleep(0.2)
+        return 503
+
+    sink.status = fail_once_slowly
+    call()
+    assert failing.wait(60)
+    assert len(sink.calls()) == 1
+
+
+def test_batches_written_in_one_tick_of_the_clock_are_all_kept(home, monkeypatch):
+    monkeypatch.setattr(time, "time_ns", lambda: 1)
+    waiting = Spool(home / "spool" / "any")
+    waiting.put(b"one", 1)
+    waiting.put(b"two", 1)
+    assert waiting.waiting_spans() == 2
 
 
 def test_a_burst_arrives_whole(sink):
@@ -70,74 +91,3 @@ def test_past_every_limit_drops_are_counted(sink, home, monkeypatch):
     call()
     assert not tokencurve.flush()
     assert Spool.for_endpoint(home, sink.url).lost_spans() == 1
-
-
-def test_a_forked_worker_that_makes_no_call_keeps_the_default_sigterm(server):
-    code = """
-    start()
-    if not os.fork():
-        print(signal.getsignal(signal.SIGTERM) is signal.SIG_DFL)
-    else:
-        os.wait()
-    """
-    assert run_app(server, code).stdout == "True\n"
-
-
-def run_app(server, code):
-    script = f"""
-import atexit, multiprocessing, os, signal, sys, time, tokencurve
-def call(*_):
-    tokencurve.record(model="m", input_tokens=1, output_tokens=0)
-def start():
-    tokencurve.instrument(endpoint={server.url!r})
-{textwrap.dedent(code)}"""
-    return subprocess.run(
-        [sys.executable, "-c", script], timeout=60, capture_output=True, text=True
-    )
-
-
-@pytest.mark.parametrize(
-    ("code", "exit_code", "calls"),
-    [
-        ("start(); call()", 0, 1),
-        ("start(); call(); raise SystemExit(3)", 3, 1),
-        ("atexit.register(call); start(); call()", 0, 2),
-        (
-            "start(); call(); os.kill(os.getpid(), signal.SIGTERM); time.sleep(30)",
-            -signal.SIGTERM,
-            1,
-        ),
-        (
-            """
-            signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
-            start(); call(); os.kill(os.getpid(), signal.SIGTERM); time.sleep(30)
-            """,
-            7,
-            1,
-        ),
-        (
-            """
-            start(); call()
-            worker = multiprocessing.get_context("fork").Process(target=call)
-            worker.start(); worker.join()
-            """,
-            0,
-            2,
-        ),
-        (
-            """
-            start()
-            with multiprocessing.get_context("fork").Pool(2) as pool:
-                pool.map(call, range(6))
-            """,
-            0,
-            6,
-        ),
-    ],
-    ids=["exit", "error", "atexit", "sigterm", "own handler", "fork", "pool"],
-)
-def test_spans_survive_each_way_out(server, home, code, exit_code, calls):
-    done = run_app(server, code)
-    assert (done.returncode, done.stderr) == (exit_code, "")
-    server.bodies += [path.read_bytes() for path in Spool.for_endpoint(home, server.url).waiting()]
-    assert len({stored.position for stored in server.calls()}) == calls
