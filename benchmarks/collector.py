@@ -27,7 +27,9 @@ import tokencurve
 from tokencurve import clock
 from tokencurve._call import Call, Recorder
 from tokencurve._reply import Reply
-from tokencurve.fingerprint import Fingerprinter, Prompt
+from tokencurve.fingerprint import Fingerprinter
+from tokencurve.links import Linker
+from tokencurve.prompt import Prompt
 
 COMMAND = str(Path(sys.executable).with_name("tokencurve"))
 BATCH, TURNS, OPEN_SESSIONS = 512, 20, 50
@@ -49,7 +51,7 @@ def build_batches(calls):
     """Encoded ahead of time, and spread over the last 30 days."""
     rng, spans, batches = random.Random(1), [], []
     recorder = Recorder(
-        Resource({"service.name": "bench"}), None, {}, Fingerprinter(b""), spans.append
+        Resource({"service.name": "bench"}), None, {}, Fingerprinter(b""), Linker(b""), spans.append
     )
     step_ns = 30 * 86_400 * 10**9 // calls
     clock.now_ns = iter(range(time.time_ns() - calls * step_ns, 2**63, step_ns // 2)).__next__

@@ -10,7 +10,17 @@
 collector and may change.
 """
 
-from tokencurve._instrument import flush, instrument, record, uninstrument
+from tokencurve._instrument import flush, instrument, outcome, record, uninstrument
 from tokencurve._session import assign, session
+from tokencurve.headroom import Headroom
 
-__all__ = ["assign", "flush", "instrument", "record", "session", "uninstrument"]
+__all__ = [
+    "Headroom",
+    "assign",
+    "flush",
+    "instrument",
+    "outcome",
+    "record",
+    "session",
+    "uninstrument",
+]

@@ -5,6 +5,7 @@ import json
 import re
 
 from tokencurve._reply import Json
+from tokencurve.links import ReplyStart
 
 _USAGE = re.compile(rb'usage"\s*:\s*\{')
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
@@ -33,8 +34,9 @@ def _parse_event(event: bytes) -> list[Json]:
 class Body:
     """One JSON document."""
 
-    def __init__(self) -> None:
+    def __init__(self, reply_start: ReplyStart | None) -> None:
         self._chunks: list[bytes] = []
+        self._reply_start = reply_start
 
     def add(self, chunk: bytes) -> bool:
         """True if nothing that follows can change the figures."""
@@ -42,7 +44,10 @@ class Body:
         return False
 
     def documents(self) -> list[Json]:
-        return parse(b"".join(self._chunks))
+        whole = b"".join(self._chunks)
+        if self._reply_start:
+            self._reply_start.hear(whole)
+        return parse(whole)
 
 
 class AwsEventStream(Body):
@@ -56,8 +61,8 @@ class AwsEventStream(Body):
 class EventStream(Body):
     """Server-sent events. Keeps the first, those with usage, and a last one that is an error."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, reply_start: ReplyStart | None) -> None:
+        super().__init__(reply_start)
         self._room = _BLOCK_BYTES
         self._kept: list[bytes] = []
         self._last = b""
@@ -88,6 +93,8 @@ class EventStream(Body):
         self._chunks, self._room = [rest], max(_BLOCK_BYTES, len(rest))
         if not (whole := whole.rstrip().removesuffix(b"data: [DONE]").rstrip()):
             return
+        if self._reply_start:
+            self._reply_start.hear(whole)
         position = 0
         if not self._kept:
             self._kept.append(whole.partition(b"\n\n")[0])

@@ -26,9 +26,11 @@ from tokencurve._guard import guard
 from tokencurve._reply import Json, Reply
 from tokencurve._session import current_scope
 from tokencurve.attributes import label
-from tokencurve.fingerprint import Fingerprinter, Prompt
+from tokencurve.fingerprint import Fingerprinter
+from tokencurve.links import Linker, Links, ReplyStart
+from tokencurve.prompt import Prompt
 
-_SCOPE = InstrumentationScope("tokencurve")
+_SCOPE = InstrumentationScope(attributes.SCOPE)
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _SUCCEEDED, _FAILED = Status(StatusCode.UNSET), Status(StatusCode.ERROR)
 
@@ -44,7 +46,9 @@ class Recorder:
     strategy: str | None
     context_limits: Mapping[str, int]
     fingerprinter: Fingerprinter
+    linker: Linker
     emit: Callable[[ReadableSpan], None]
+    lookout: Callable[[Mapping[str, Any]], None] | None = None
 
 
 recorder: Recorder | None = None
@@ -61,7 +65,9 @@ class Call:
         provider: str,
         host: str | None,
         model: str | None,
+        port: int | None = None,
         prompt: Prompt | None = None,
+        extra: Mapping[str, Any] | None = None,
     ) -> None:
         self._recorder = recorder
         self._ending = threading.Lock()
@@ -72,13 +78,32 @@ class Call:
             attributes.OPERATION: operation,
             attributes.PROVIDER: provider,
             attributes.HOST: host,
+            attributes.PORT: port,
             attributes.REQUEST_MODEL: model and label(model),
             attributes.STRATEGY: recorder.strategy,
+            **(extra or {}),
             **current_scope.get().attributes,
         }
+        self._links: Links | None = None
+        self._resumable = False
+        # Set where only the reply can tell this call from others with the same opening line.
+        self.reply_start: ReplyStart | None = None
         if prompt:
             with guard:
-                self._attributes[attributes.FINGERPRINT] = recorder.fingerprinter.pack(prompt)
+                self._read_prompt(prompt)
+
+    def _read_prompt(self, prompt: Prompt) -> None:
+        known, previous = self._attributes, prompt.previous_response_id
+        known[attributes.MAX_OUTPUT_TOKENS] = prompt.max_output_tokens
+        known[attributes.CACHE_LIFETIME_SECONDS] = prompt.cache_lifetime_seconds
+        known[attributes.PREVIOUS_RESPONSE_ID] = previous and label(previous)
+        known[attributes.FINGERPRINT] = self._recorder.fingerprinter.pack(prompt)
+        if prompt.conversation_id:
+            known.setdefault(attributes.SESSION_ID, label(prompt.conversation_id))
+        if attributes.SESSION_ID not in known:
+            self._links, self._resumable = self._recorder.linker.of_prompt(prompt), prompt.resumable
+            if not self._links.probes:
+                self.reply_start = ReplyStart()
 
     def saw_chunk(self) -> None:
         if self._first_chunk_ns is None:
@@ -95,7 +120,10 @@ class Call:
         with guard:
             if error is not None and reply.error is None:
                 reply.fail_with(error)
-            self._recorder.emit(self._span(reply))
+            span = self._span(reply)
+            self._recorder.emit(span)
+            if self._recorder.lookout:
+                self._recorder.lookout(span.attributes or {})
 
     def _span(self, reply: Reply) -> ReadableSpan:
         known = self._attributes
@@ -115,8 +143,13 @@ class Call:
             attributes.REFUSAL_LIMIT: reply.refusal_limit,
             attributes.SERVICE_TIER: reply.service_tier and label(reply.service_tier),
             attributes.PROVIDER_COST_USD: reply.provider_cost_usd,
+            attributes.CACHE_MISS_REASON: reply.cache_miss_reason,
             attributes.ERROR: reply.error,
         }
+        if links := self._links:
+            resumable_id = reply.response_id if self._resumable else None
+            self._recorder.linker.add_reply(links, self.reply_start, resumable_id)
+            known[attributes.LINKS] = links.pack()
         if reply.context_tokens != reply.input_tokens:
             known[attributes.CONTEXT_TOKENS] = reply.context_tokens
         if reply.parts:

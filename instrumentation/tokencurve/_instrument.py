@@ -1,8 +1,9 @@
 """Switches counting on and off."""
 
+import inspect
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,11 @@ from tokencurve._exits import Exits, sigterm_kills_at_once
 from tokencurve._guard import guard, warn_once
 from tokencurve._pipeline import Pipeline
 from tokencurve._reply import Reply
+from tokencurve._session import current_scope
 from tokencurve.attributes import label
 from tokencurve.fingerprint import Fingerprinter, load_key
+from tokencurve.headroom import Headroom
+from tokencurve.links import Linker
 from tokencurve.providers import PATCHES
 
 # What a slow collector may add to the app's exit. The spans are on disk by then.
@@ -37,6 +41,7 @@ def instrument(
     token: str | None = None,
     strategy: str | None = None,
     context_limits: Mapping[str, int] | None = None,
+    on_low_headroom: Callable[[Headroom], object] | None = None,
 ) -> None:
     """Count every openai, anthropic and google-genai call in this process from now on.
 
@@ -48,6 +53,8 @@ def instrument(
         token: The collector's ingest token, if it has one.
         strategy: The strategy of calls whose session() names none.
         context_limits: The most input tokens that each model accepts, by model name.
+        on_low_headroom: Called as each call ends that leaves its conversation near or past
+            the limit, so that the app can compact before the next.
     """
     global _pipeline
     home = locations.default_home()
@@ -56,12 +63,15 @@ def instrument(
     service = service or os.environ.get("OTEL_SERVICE_NAME") or attributes.DEFAULT_SERVICE
     resource = Resource({attributes.SERVICE: label(service)})
     strategy = label(strategy) if strategy else None
+    lookout = None if on_low_headroom is None else _lookout_for(on_low_headroom)
     with _lock:
         replaced = None
         if _pipeline is None or _pipeline.target != (home, endpoint, token):
             replaced, _pipeline = _pipeline, Pipeline(home, endpoint, token)
-        fingerprinter = Fingerprinter(token.encode() if token else load_key(home))
-        _call.recorder = Recorder(resource, strategy, limits, fingerprinter, _emit)
+        key = token.encode() if token else load_key(home)
+        _call.recorder = Recorder(
+            resource, strategy, limits, Fingerprinter(key), Linker(key), _emit, lookout
+        )
         _patching.apply(PATCHES)
         _exits.watch()
         if replaced:
@@ -116,6 +126,39 @@ def record(
     if recorder := _call.recorder:
         call = Call(recorder, operation="chat", provider=label(provider), host=None, model=model)
         call.end(lambda: reply)
+
+
+def outcome(**figures: float) -> None:
+    """Record how well the current session went, such as `outcome(resolved=1, rating=4.5)`.
+
+    Strategies are compared on these beside their cost. A later figure replaces an earlier one
+    of the same name. Without instrument(), this does nothing.
+    """
+    if not 0 < len(figures) <= attributes.MAX_TAGS or not all(map(_is_figure, figures.values())):
+        raise ValueError(
+            f"outcome() takes 1 to {attributes.MAX_TAGS} named numbers, such as resolved=1."
+        )
+    if not (recorder := _call.recorder):
+        return
+    if attributes.SESSION_ID not in current_scope.get().attributes:
+        warn_once("outcome() outside session() has no session to describe, and is ignored.")
+        return
+    extra = {attributes.OUTCOME_PREFIX + label(name): float(n) for name, n in figures.items()}
+    Call(
+        recorder, operation=attributes.OUTCOME, provider="", host=None, model=None, extra=extra
+    ).end()
+
+
+def _is_figure(number: Any) -> bool:
+    return isinstance(number, Real) and abs(float(number)) <= attributes.MAX_OUTCOME
+
+
+def _lookout_for(callback: Callable[[Headroom], object]) -> Callable[[Mapping[str, Any]], None]:
+    if not callable(callback) or inspect.iscoroutinefunction(callback):
+        raise TypeError("on_low_headroom must be a plain function, which may start a task.")
+    from tokencurve._lookout import Lookout  # it loads the price list, for the models' limits
+
+    return Lookout(callback).see
 
 
 def _emit(span: ReadableSpan) -> None:

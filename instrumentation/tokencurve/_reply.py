@@ -22,6 +22,7 @@ _NAMED_CONTEXT = re.compile(
     r"(?:resulted in |too long: |token count \(|request \(|request has |context limit: )(\d{1,8})\b"
     r"|\((\d{1,8}) in (?:the messages|your prompt)"
 )
+_MISS_REASON = re.compile(r"[a-z_]{1,40}_(?:changed|compacted)")
 
 
 @dataclass(slots=True)
@@ -42,6 +43,7 @@ class Reply:
     parts: list[Json] = field(default_factory=list)
     error: str | None = None
     refusal_limit: int | None = None
+    cache_miss_reason: str | None = None
 
     def itemise(self, **units: int | None) -> None:
         """Note counts that have prices of their own, under their names in genai-prices."""
@@ -73,6 +75,11 @@ class Reply:
         status = getattr(error, "status_code", None) or getattr(error, "code", None)
         refused = isinstance(status, int) and status >= 400
         self.fail(f"{HTTP_ERROR_PREFIX}{status}" if refused else type(error).__name__, str(error))
+
+    def note_cache_miss(self, reason: object) -> None:
+        """Record the provider's own diagnosis, if it names a change."""
+        if isinstance(reason, str) and _MISS_REASON.fullmatch(reason):
+            self.cache_miss_reason = reason
 
     def note_error_event(self, error: object) -> None:
         """Record an error that came inside a 200 response."""

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
+from bisect import bisect
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from hashlib import blake2s
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar, cast
 
 from tokencurve import attributes
@@ -143,9 +146,23 @@ def async_generator_in_scope(
     return generate
 
 
-def assign(session_id: object, strategies: Sequence[str]) -> str:
-    """Pick one of `strategies` for a session: evenly, and the same one in every process."""
+def assign(
+    session_id: object,
+    strategies: Sequence[str],
+    *,
+    weights: Sequence[float] | None = None,
+    experiment: str | None = None,
+) -> str:
+    """Pick one of `strategies` for a session, and the same one in every process.
+
+    Shares are even, or follow `weights`. Each `experiment` name splits the sessions afresh.
+    """
     if isinstance(strategies, str) or not strategies:
         raise ValueError('assign() needs a list of strategies, such as ["replay", "hybrid"].')
-    digest = blake2s(label(str(session_id)).encode(), digest_size=8).digest()
-    return strategies[int.from_bytes(digest) * len(strategies) >> 64]
+    shares = [1] * len(strategies) if weights is None else weights
+    if len(shares) != len(strategies) or min(shares) < 0 or not 0 < sum(shares) < math.inf:
+        raise ValueError("assign() needs one weight of 0 or more a strategy, such as [9, 1].")
+    name = label(str(session_id)) + (f"\0{label(experiment)}" if experiment else "")
+    draw = int.from_bytes(blake2s(name.encode(), digest_size=8).digest()) >> 11  # a float's bits
+    bounds = list(accumulate(shares))
+    return strategies[bisect(bounds, draw / 2**53 * bounds[-1])]

@@ -13,11 +13,11 @@ _STREAMS = (EventStream, AwsEventStream)
 
 def watch(call: Call, response: Any, read: Reader, *, hide_usage_chunk: bool = False) -> None:
     content_type = response.headers.get("content-type", "")
-    body = Body()
+    body = Body(call.reply_start)
     if "event-stream" in content_type:
-        body = EventStream()
+        body = EventStream(call.reply_start)
     elif "vnd.amazon.eventstream" in content_type:
-        body = AwsEventStream()
+        body = AwsEventStream(call.reply_start)
     hide = UsageChunkFilter() if hide_usage_chunk and isinstance(body, EventStream) else None
 
     def finish(error: BaseException | None = None) -> None:

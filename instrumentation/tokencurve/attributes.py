@@ -4,12 +4,16 @@ from hashlib import blake2s
 
 SERVICE = "service.name"
 HOST = "server.address"
+PORT = "server.port"
 ERROR = "error.type"
 
 OPERATION = "gen_ai.operation.name"
 PROVIDER = "gen_ai.provider.name"
 SESSION_ID = "gen_ai.conversation.id"
+AGENT = "gen_ai.agent.name"
 REQUEST_MODEL = "gen_ai.request.model"
+MAX_OUTPUT_TOKENS = "gen_ai.request.max_tokens"
+PREVIOUS_RESPONSE_ID = "gen_ai.request.previous_response.id"
 RESPONSE_MODEL = "gen_ai.response.model"
 RESPONSE_ID = "gen_ai.response.id"
 FIRST_CHUNK_SECONDS = "gen_ai.response.time_to_first_chunk"
@@ -24,11 +28,20 @@ TAG_PREFIX = "tokencurve.tag."
 CONTEXT_TOKENS = "tokencurve.context.tokens"  # only where it differs from the billed input
 CONTEXT_LIMIT = "tokencurve.context.limit"
 REFUSAL_LIMIT = "tokencurve.context.refusal_limit"  # the limit that an overflow error named
+CONTEXT_WINDOW = "tokencurve.context.window"  # only where the request opted in to a longer one
 FINGERPRINT = "tokencurve.prompt.fingerprint"
+LINKS = "tokencurve.prompt.links"  # only outside a session
+CACHE_LIFETIME_SECONDS = "tokencurve.cache.lifetime_seconds"  # where the request named one
+CACHE_MISS_REASON = "tokencurve.cache.miss_reason"  # the provider's own diagnosis
 SERVICE_TIER = "tokencurve.usage.service_tier"
 BILLED_PARTS = "tokencurve.usage.parts"  # JSON; only where the totals cannot price the call
 PROVIDER_COST_USD = "tokencurve.usage.provider_cost_usd"
+OUTCOME_PREFIX = "tokencurve.outcome."
 
+# The instrumentation scope of the shim's spans.
+SCOPE = "tokencurve"
+# The OPERATION of a span that carries outcomes, and is no call.
+OUTCOME = "tokencurve.outcome"
 # Values of ERROR.
 OVERFLOW = "context_overflow"
 HTTP_ERROR_PREFIX = "http_"
@@ -39,6 +52,7 @@ MAX_TAGS = 32
 # Far above any real call, and low enough that sums of them fit the database's integers.
 MAX_TOKENS = 100_000_000
 MAX_COST_USD = 100_000
+MAX_OUTCOME = 1e15
 
 
 def label(text: str) -> str:

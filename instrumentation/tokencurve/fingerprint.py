@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import struct
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from hashlib import blake2s
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from tokencurve.locations import make_private
+from tokencurve.prompt import Prompt, is_tool_result, message_text, text_of, tools_text, utf8
 
 # Messages digested one by one. An agent's step rarely adds more, and the stored size stays fixed.
 TAIL_MESSAGES = 16
@@ -21,18 +22,16 @@ DIGEST_BYTES = 4
 
 _VERSION = 1
 _HEADER = struct.Struct("<B?4s4s4s4sIIII")
+_SIZES = struct.Struct("<III")
 _MAX_SIZE = 2**32 - 1
-# Where a breakpoint sits moves every turn, and it turns a plain string into a text block.
-_IGNORED_KEYS = frozenset({"cache_control", "prompt_cache_breakpoint", "type", "role"})
 
 
-class Prompt(NamedTuple):
-    """A request's prompt, in the same shape for every API."""
+class Sizes(NamedTuple):
+    """Characters in the parts of a prompt that the fingerprint's own sizes do not separate."""
 
-    system: Any
-    tools: Any
-    messages: Sequence[Any]
-    server_held: bool = False  # the provider keeps the history, and the request only adds to it
+    system: int
+    tools: int
+    tool_results: int  # but for the last message
 
 
 class Fingerprint(NamedTuple):
@@ -48,6 +47,7 @@ class Fingerprint(NamedTuple):
     last_two_characters: int
     messages: bytes  # a digest of each of the last messages
     prefixes: bytes  # for each of those, a digest of the history up to and including it
+    trailer: bytes  # empty in those stored under the first schema
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self | None:
@@ -56,9 +56,14 @@ class Fingerprint(NamedTuple):
             return None
         header = _HEADER.unpack_from(packed)
         middle = _HEADER.size + min(header[6], TAIL_MESSAGES) * DIGEST_BYTES
-        if len(packed) != 2 * middle - _HEADER.size:
+        end = 2 * middle - _HEADER.size
+        if len(packed) - end not in (0, _SIZES.size):
             return None
-        return cls._make((*header, packed[_HEADER.size : middle], packed[middle:]))
+        return cls._make((*header, packed[_HEADER.size : middle], packed[middle:end], packed[end:]))
+
+    @property
+    def sizes(self) -> Sizes | None:
+        return Sizes._make(_SIZES.unpack(self.trailer)) if self.trailer else None
 
     def prefix(self, length: int) -> bytes | None:
         """The digest of the first `length` messages. None if they end outside the tail."""
@@ -70,17 +75,12 @@ class Fingerprinter:
     """xxHash covers every character quickly, and keyed BLAKE2 hides its result from guessing."""
 
     def __init__(self, key: bytes) -> None:
-        self._keyed = blake2s(key=blake2s(key).digest(), digest_size=DIGEST_BYTES)
+        self._digest = keyed_digest(key, DIGEST_BYTES)
         self._key_id = self._digest(b"key")
 
-    def _digest(self, hashed: bytes) -> bytes:
-        digest = self._keyed.copy()
-        digest.update(hashed)
-        return digest.digest()
-
     def pack(self, prompt: Prompt) -> bytes:
-        texts = [_utf8(_message_text(message)) for message in prompt.messages]
-        system, tools = _utf8(_text(prompt.system)), _utf8(_tools_text(prompt.tools))
+        texts = [utf8(message_text(message)) for message in prompt.messages]
+        system, tools = utf8(text_of(prompt.system)), utf8(tools_text(prompt.tools))
         hashes = array("Q", map(xxh3_64_intdigest, texts)).tobytes()
         ends = range(8 * max(len(texts) - TAIL_MESSAGES, 0) + 8, len(hashes) + 1, 8)
         digest = self._digest
@@ -98,36 +98,21 @@ class Fingerprinter:
         )
         messages = [digest(hashes[end - 8 : end]) for end in ends]
         prefixes = [digest(xxh3_64_digest(hashes[:end])) for end in ends]
-        return b"".join([header, *messages, *prefixes])
+        earlier = zip(texts[:-1] if tools else (), prompt.messages, strict=False)
+        results = sum([len(text) for text, message in earlier if is_tool_result(message)])
+        sizes = _SIZES.pack(*(min(size, _MAX_SIZE) for size in (len(system), len(tools), results)))
+        return b"".join([header, *messages, *prefixes, sizes])
 
 
-def _utf8(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")
+def keyed_digest(key: bytes, size_bytes: int) -> Callable[[bytes], bytes]:
+    keyed = blake2s(key=blake2s(key).digest(), digest_size=size_bytes)
 
+    def digest(hashed: bytes) -> bytes:
+        state = keyed.copy()
+        state.update(hashed)
+        return state.digest()
 
-def _message_text(message: Any) -> str:
-    if type(message) is dict and len(message) == 2:  # the usual role and text
-        content = message.get("content")
-        if type(content) is str and "role" in message:
-            return content
-    return _text(message)
-
-
-def _text(node: Any) -> str:
-    if isinstance(node, str):
-        return node
-    if isinstance(node, dict):
-        return "".join([_text(node[key]) for key in node if key not in _IGNORED_KEYS])
-    if isinstance(node, list | tuple):
-        return "".join(map(_text, node))
-    return "" if node is None else repr(node)
-
-
-def _tools_text(tools: Any) -> str:
-    if not isinstance(tools, list | tuple) or not tools:
-        return ""
-    # In a schema the keys matter too, so the whole structure is covered.
-    return repr([{**t, "cache_control": None} if isinstance(t, dict) else t for t in tools])
+    return digest
 
 
 def load_key(home: Path) -> bytes:

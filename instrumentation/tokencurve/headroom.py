@@ -8,6 +8,8 @@ CRITICAL: Final = "critical"
 OVERFLOWED: Final = "overflowed"
 SEVERITY: dict[str | None, int] = {None: 0, OK: 0, WARNING: 1, CRITICAL: 2, OVERFLOWED: 3}
 
+LONG_WINDOW = 1_000_000  # of the models that have a longer one on request
+
 WARNING_FILL = 0.85
 # On recorded coding-agent sessions, anything from 6 to 8 turns with a weight of 0.2 to 0.3
 # warned in time more often than an 80% rule, with fewer needless warnings.
@@ -22,10 +24,26 @@ RESET_SHARE = 0.8
 _HORIZON_TURNS = 1000
 
 
-class Headroom(NamedTuple):
+class Judgement(NamedTuple):
     level: str
     tokens: int
     turns_left: int | None
+
+
+class Headroom(NamedTuple):
+    """How a conversation stands after a call, as on_low_headroom is told it."""
+
+    level: str  # "warning", "critical" or "overflowed"
+    session_id: str | None
+    model: str | None
+    context_tokens: int | None
+    context_limit: int | None
+    headroom_tokens: int
+    turns_left: int | None
+
+    @property
+    def fill(self) -> float | None:
+        return fill(self.context_tokens, self.context_limit)
 
 
 def fill(context: int | None, limit: int | None) -> float | None:
@@ -40,7 +58,14 @@ def update_growth(growth: float | None, previous_context: int, context: int) -> 
     return float(step) if growth is None else growth + _NEWEST_TURN_WEIGHT * (step - growth)
 
 
-def judge(context: int, reply_tokens: int, limit: int, growth: float | None) -> Headroom:
+def judge(
+    context: int,
+    reply_tokens: int,
+    limit: int,
+    growth: float | None,
+    warning_fill: float = WARNING_FILL,
+    warning_turns: int = WARNING_TURNS,
+) -> Judgement:
     """`reply_tokens` is the visible reply, which the next call will carry at least."""
     tokens = limit - context - reply_tokens
     turns_left = None
@@ -49,10 +74,10 @@ def judge(context: int, reply_tokens: int, limit: int, growth: float | None) -> 
     elif growth and growth * _HORIZON_TURNS > limit - context:
         turns_left = int((limit - context) / growth)
 
-    level: str = WARNING if context >= limit * WARNING_FILL else OK
+    level: str = WARNING if context >= limit * warning_fill else OK
     if turns_left is not None and (turns_left == 0 or context >= limit * _FORECAST_FILL):
         if turns_left <= CRITICAL_TURNS:
             level = CRITICAL
-        elif turns_left <= WARNING_TURNS:
+        elif turns_left <= warning_turns:
             level = WARNING
-    return Headroom(level, max(tokens, 0), turns_left)
+    return Judgement(level, max(tokens, 0), turns_left)

@@ -1,6 +1,6 @@
-"""Finds a model in genai-prices, and from that its context limit.
+"""Finds a model in genai-prices.
 
-The shim does not import this: the price data takes a fifth of a second to load.
+The shim imports this only for on_low_headroom: the price data takes a fifth of a second to load.
 """
 
 import re
@@ -22,16 +22,8 @@ _PROVIDER_IDS = {
 }
 _MODEL_MAKERS = ("openai", "anthropic", "google")
 _OPEN_WEIGHTS = re.compile(r"gpt-oss|gemma")
-_SELF_HOSTED = ("llama.cpp", "ollama", "vllm")
-
-# Where the most input accepted is not genai-prices' window. OpenAI reserves 128,000 tokens of
-# the window for output. Source: max_input_tokens in LiteLLM 1.115.1's model list.
-_INPUT_CAPS = (
-    (r"gpt-5(\.1|\.2(-pro)?|\.3-codex|(\.4)?-(mini|nano)|-search-api|\.6-cyber)?", 272_000),
-    (r"gpt-5\.6-(luna|sol|terra)|gpt-6(\.[1-3])?-.+", 922_000),
-    (r"gpt-4\.1(-mini|-nano)?", 1_047_576),
-    (r"gemini-(2\.5|3|3\.[15-8])-(pro|flash)(-lite|-preview)?", 1_048_576),
-)
+SELF_HOSTED = ("llama.cpp", "ollama", "vllm")
+LONG_CONTEXT_SUFFIX = "[1m]"  # how Claude Code names a model with its longer window
 
 
 class Listing(NamedTuple):
@@ -43,9 +35,9 @@ class Listing(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def find_listing(provider: str | None, host: str | None, model: str | None) -> Listing | None:
-    if not model or provider in _SELF_HOSTED:
+    if not model or provider in SELF_HOSTED:
         return None
-    model = model.removeprefix("models/")
+    model = model.removeprefix("models/").removesuffix(LONG_CONTEXT_SUFFIX)
     provider_id = (
         None if provider in (host, "unknown") else _PROVIDER_IDS.get(provider or "", provider)
     )
@@ -61,12 +53,6 @@ def find_listing(provider: str | None, host: str | None, model: str | None) -> L
     if maker and maker.id in _MODEL_MAKERS and not _OPEN_WEIGHTS.search(model.lower()):
         return _listing(maker, model, assumed=True)
     return None
-
-
-def known_limit(listing: Listing) -> int | None:
-    name = listing.model.id.rpartition("/")[2]
-    caps = (cap for pattern, cap in _INPUT_CAPS if re.fullmatch(pattern, name))
-    return next(caps, listing.model.context_window)
 
 
 def _provider(

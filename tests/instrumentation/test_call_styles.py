@@ -119,6 +119,7 @@ def test_the_span_follows_the_conventions(sink):
         "gen_ai.provider.name": "anthropic",
         "server.address": "api.anthropic.com",
         "gen_ai.request.model": "claude-haiku-4-5",
+        "gen_ai.request.max_tokens": 100,
         "gen_ai.response.model": "claude-haiku-4-5-20251001",
         "gen_ai.response.id": "msg_1",
         "gen_ai.conversation.id": "s1",

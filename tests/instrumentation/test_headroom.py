@@ -1,7 +1,8 @@
 import pytest
 
 from tokencurve.headroom import judge, update_growth
-from tokencurve.models import find_listing, known_limit
+from tokencurve.limits import listed
+from tokencurve.models import find_listing
 
 
 @pytest.mark.parametrize(
@@ -42,4 +43,6 @@ def test_growth_follows_recent_turns_and_survives_a_reset():
     ],
 )
 def test_the_limit_is_the_input_cap_not_the_window(provider, model, limit):
-    assert known_limit(find_listing(provider, None, model)) == limit
+    known = listed(provider, model, find_listing(provider, None, model))
+    found = known.limit(learned=None, window=None, max_output_tokens=None, accepted_tokens=0)
+    assert found.tokens == limit

@@ -15,7 +15,8 @@ import tokencurve
 from tests.support.clients import HELLO, Canned, gemini_client, openai_client, simulated
 from tests.support.servers import ROOT
 from tokencurve import _guard, _patching
-from tokencurve.fingerprint import Fingerprinter, Prompt, load_key
+from tokencurve.fingerprint import Fingerprinter, load_key
+from tokencurve.prompt import Prompt
 from tokencurve.providers import openai as provider
 
 

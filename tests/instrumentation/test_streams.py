@@ -167,7 +167,7 @@ def test_usage_is_asked_for_only_where_safe_and_then_hidden(
 )
 def test_where_the_network_cuts_a_stream_changes_nothing(size, repeats, newline):
     whole = (CHUNK * repeats + USAGE + DONE).replace(b"\n", newline)
-    body, hide, shown = EventStream(), UsageChunkFilter(), []
+    body, hide, shown = EventStream(None), UsageChunkFilter(), []
     for start in range(0, len(whole), size):
         body.add(whole[start : start + size])
         shown.append(hide(whole[start : start + size]))

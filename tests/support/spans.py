@@ -7,7 +7,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from tokencurve import attributes
-from tokencurve.fingerprint import Fingerprinter, Prompt
+from tokencurve.fingerprint import Fingerprinter
+from tokencurve.prompt import Prompt
 from tokencurve_collector.receive.otlp import Export, decode
 from tokencurve_collector.store.queries import calls
 from tokencurve_collector.store.queries.filters import Filters

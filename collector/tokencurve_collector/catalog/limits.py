@@ -1,23 +1,15 @@
 """Gives a call its context limit where neither the app nor an overflow error named one."""
 
-from functools import lru_cache
-
-from tokencurve.models import known_limit
-from tokencurve_collector.calls import Call, Series
+from tokencurve import limits
+from tokencurve.limits import FROM_ERROR as FROM_ERROR
+from tokencurve.limits import FROM_SETTING as FROM_SETTING
+from tokencurve_collector.calls import Call
 from tokencurve_collector.catalog.prices import listing_for
-
-FROM_SETTING = "setting"
-FROM_ERROR = "error"
-FROM_CATALOG = "catalog"
 
 
 def set_limit(call: Call) -> None:
-    if call.context_limit is None and (limit := _catalog_limit(call.series)):
-        call.context_limit, call.limit_source = limit, FROM_CATALOG
-
-
-@lru_cache(maxsize=4096)
-def _catalog_limit(series: Series) -> int | None:
-    # An embedding request holds many inputs, each with the whole limit to itself.
-    listing = None if series.operation == "embeddings" else listing_for(series)
-    return known_limit(listing) if listing else None
+    series = call.series
+    if call.context_limit is None and series.operation != "embeddings":
+        listed = limits.listed(series.provider, series.model, listing_for(series))
+        found = listed.limit(learned=None, window=None, max_output_tokens=None, accepted_tokens=0)
+        call.context_limit, call.limit_source = found or (None, None)

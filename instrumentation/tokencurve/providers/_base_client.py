@@ -8,12 +8,13 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from tokencurve import _call, _tap
+from tokencurve import _call, _tap, attributes
 from tokencurve._call import Call, Reader
 from tokencurve._guard import guard
 from tokencurve._patching import Method, Patch
 from tokencurve._reply import Json, mapping, text
-from tokencurve.fingerprint import Prompt
+from tokencurve.headroom import LONG_WINDOW
+from tokencurve.prompt import Prompt
 from tokencurve.providers._hosts import identify
 
 
@@ -31,13 +32,17 @@ class _Request:
     def __init__(self, recorder: _call.Recorder, route: Route, client: Any, options: Any) -> None:
         body = mapping(options.json_data) | dict(options.extra_json or {})
         provider, host = identify(client.base_url.host, client.base_url.port)
+        betas = str(dict(options.headers or {}).get("anthropic-beta"))
+        is_long = "context-1m" in betas + str(client._custom_headers.get("anthropic-beta"))
         self._start: Callable[[], Call] = lambda: Call(
             recorder,
             operation=route.operation,
             provider=provider,
             host=host,
             model=text(body.get("model")),
+            port=client.base_url.port,
             prompt=route.prompt(body) if route.prompt else None,
+            extra={attributes.CONTEXT_WINDOW: LONG_WINDOW} if is_long else None,
         )
         self.options, self._read = options, route.read
         self._unanswered: Call | None = self._start()

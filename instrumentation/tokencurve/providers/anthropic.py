@@ -2,7 +2,7 @@
 
 from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
 from tokencurve.attributes import OVERFLOW
-from tokencurve.fingerprint import Prompt
+from tokencurve.prompt import Prompt
 from tokencurve.providers._base_client import Route, patches
 
 _OUTSIDE_TOP_LEVEL = ("compaction", "advisor_message")  # billed, yet not in the usage's own sums
@@ -11,7 +11,13 @@ _OUTSIDE_TOP_LEVEL = ("compaction", "advisor_message")  # billed, yet not in the
 def _prompt(body: Json) -> Prompt:
     messages = as_messages(body.get("messages"))
     server_held = mapping(body.get("thread")).get("type") == "continue"
-    return Prompt(body.get("system"), body.get("tools"), messages, server_held)
+    return Prompt(
+        body.get("system"),
+        body.get("tools"),
+        messages,
+        server_held,
+        max_output_tokens=count(body.get("max_tokens")),
+    )
 
 
 def _read(documents: list[Json]) -> Reply:
@@ -22,6 +28,8 @@ def _read(documents: list[Json]) -> Reply:
         reply.model = text(message.get("model")) or reply.model
         reply.response_id = text(message.get("id")) or reply.response_id
         reply.note_error_event(event.get("error"))
+        diagnostics = mapping(message.get("diagnostics"))
+        reply.note_cache_miss(mapping(diagnostics.get("cache_miss_reason")).get("type"))
         # A stream's figures are cumulative, so each one replaces the one before.
         usage |= {k: v for k, v in mapping(message.get("usage")).items() if v is not None}
         if event.get("type") == "message_start":

@@ -19,7 +19,7 @@ from tokencurve._guard import guard
 from tokencurve._patching import Method, Patch
 from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
 from tokencurve._session import async_generator_in_scope, current_scope, in_scope
-from tokencurve.fingerprint import Prompt
+from tokencurve.prompt import Prompt, utf8
 from tokencurve.providers._hosts import identify
 
 _MODEL_PATH = re.compile(r"([^/]+):(\w+)(?:\?.*)?$")
@@ -133,7 +133,13 @@ class _ModelRequest:
         url = urlsplit(client._http_options.base_url or "")
         provider, host = identify(url.hostname or "", url.port)
         self._call = Call(
-            recorder, operation=operation, provider=provider, host=host, model=model, prompt=prompt
+            recorder,
+            operation=operation,
+            provider=provider,
+            host=host,
+            port=url.port,
+            model=model,
+            prompt=prompt,
         )
         _call.open_calls[self._call] = self.finish
 
@@ -144,6 +150,8 @@ class _ModelRequest:
             body = getattr(response, "body", None)
             if isinstance(response, dict):  # as early 1.x releases return it
                 body = json.dumps(response, default=str)
+            if isinstance(body, str) and self._call.reply_start:
+                self._call.reply_start.hear(utf8(body))
             # Any chunk may carry a running total, and the latest one counts.
             if isinstance(body, str) and (not self._body or '"promptTokenCount"' in body):
                 self._body = body
@@ -249,12 +257,15 @@ class _Interaction:
             operation="generate_content",
             provider=provider,
             host=host,
+            port=request.url.port,
             model=text(body.get("model") or body.get("agent")),
             prompt=Prompt(
                 body.get("system_instruction"),
                 body.get("tools"),
                 as_messages(body.get("input")),
-                bool(body.get("previous_interaction_id")),
+                server_held=bool(body.get("previous_interaction_id")),
+                resumable=body.get("store") is not False,
+                previous_response_id=text(body.get("previous_interaction_id")),
             ),
         )
 

@@ -4,12 +4,13 @@ from typing import Any
 
 from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
 from tokencurve.attributes import MAX_COST_USD
-from tokencurve.fingerprint import Prompt
+from tokencurve.prompt import Prompt
 from tokencurve.providers._base_client import Route, patches
 
 # Others answer 400 to the option (Mistral), or send usage unasked (OpenRouter, Groq, DeepSeek).
 _ACCEPT_INCLUDE_USAGE = frozenset({"openai", "azure.ai.openai", "gcp.gemini", "x_ai", "ollama"})
 _USD_PER_XAI_TICK = 1e-10
+_LIFETIME_SECONDS = {"30m": 1800, "12h": 12 * 3600, "24h": 24 * 3600}
 
 
 def _split_system(messages: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -24,13 +25,34 @@ def _split_system(messages: list[Any]) -> tuple[list[Any], list[Any]]:
 
 def _chat_prompt(body: Json) -> Prompt:
     system, messages = _split_system(as_messages(body.get("messages")))
-    return Prompt(system, body.get("tools") or body.get("functions"), messages)
+    return Prompt(
+        system,
+        body.get("tools") or body.get("functions"),
+        messages,
+        max_output_tokens=count(body.get("max_completion_tokens"), body.get("max_tokens")),
+        cache_lifetime_seconds=_cache_lifetime_seconds(body),
+    )
 
 
 def _responses_prompt(body: Json) -> Prompt:
     system, messages = _split_system(as_messages(body.get("input")))
-    server_held = bool(body.get("previous_response_id") or body.get("conversation"))
-    return Prompt([body.get("instructions"), *system], body.get("tools"), messages, server_held)
+    previous, conversation = text(body.get("previous_response_id")), body.get("conversation")
+    return Prompt(
+        [body.get("instructions"), *system],
+        body.get("tools"),
+        messages,
+        server_held=bool(previous or conversation),
+        resumable=body.get("store") is not False,
+        previous_response_id=previous,
+        conversation_id=text(mapping(conversation).get("id") or conversation),
+        max_output_tokens=count(body.get("max_output_tokens")),
+        cache_lifetime_seconds=_cache_lifetime_seconds(body),
+    )
+
+
+def _cache_lifetime_seconds(body: Json) -> int | None:
+    ttl = mapping(body.get("prompt_cache_options")).get("ttl")
+    return _LIFETIME_SECONDS.get(text(ttl or body.get("prompt_cache_retention")) or "")
 
 
 def _ask_for_usage(provider: str, body: Json) -> Json:
@@ -52,6 +74,7 @@ def _read(documents: list[Json]) -> Reply:
         reply.response_id = text(body.get("id")) or reply.response_id
         reply.service_tier = text(body.get("service_tier")) or reply.service_tier
         reply.note_error_event(event if event.get("type") == "error" else body.get("error"))
+        reply.note_cache_miss(mapping(body.get("prompt_cache_diagnostics")).get("reason"))
         if "timings" in body:
             reply.provider = "llama.cpp"
         elif body.get("system_fingerprint") == "fp_ollama":
