@@ -1,15 +1,24 @@
 """The record of one call, as it flows from the receiver to the database."""
 
 from functools import lru_cache
+from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from tokencurve import headroom
-from tokencurve.attributes import HTTP_ERROR_PREFIX, OVERFLOW
+from tokencurve.attributes import HTTP_ERROR_PREFIX, OVERFLOW, SCOPE
+from tokencurve.links import Links
 
 # Money is counted in whole billionths of a dollar, so that sums do not drift.
 NANO_PER_USD = 10**9
+
+# Where a call's cost came from.
+PROVIDER = "provider"
+CONFIG = "config"
+CATALOG = "catalog"
+ESTIMATE = "estimate"
 
 
 def stable_key(*names: object) -> int:
@@ -17,7 +26,7 @@ def stable_key(*names: object) -> int:
     return xxh3_64_intdigest(msgspec.json.encode(names)) - 2**63
 
 
-class Series(msgspec.Struct, frozen=True, gc=False):
+class Series(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """The names that many calls share, stored once."""
 
     key: int
@@ -28,6 +37,14 @@ class Series(msgspec.Struct, frozen=True, gc=False):
     host: str | None
     model: str | None
     request_model: str | None
+    port: int | None
+    agent: str | None
+    source: str  # what reported the call: an instrumentation's scope, or a file
+
+    @property
+    def requested_model(self) -> str | None:
+        """A failed call has no served model, so calls are matched by the one asked for."""
+        return self.request_model or self.model
 
 
 @lru_cache(maxsize=4096)
@@ -39,13 +56,36 @@ def series_of(
     host: str | None,
     model: str | None,
     request_model: str | None,
+    port: int | None = None,
+    agent: str | None = None,
+    source: str = SCOPE,
 ) -> Series:
-    names = (service, strategy, operation, provider, host, model, request_model)
+    names = (
+        service,
+        strategy,
+        operation,
+        provider,
+        host,
+        model,
+        request_model,
+        port,
+        agent,
+        source,
+    )
     return Series(stable_key(*names), *names)
 
 
+class Outcome(msgspec.Struct, gc=False):
+    """The columns of the outcomes table, in order."""
+
+    session_key: int
+    name: str
+    at_us: int
+    figure: float
+
+
 class Call(msgspec.Struct, gc=False):
-    """After `series`, the fields are the columns of the calls table, in order."""
+    """Between `series` and `links`, the fields are the columns of the calls table, in order."""
 
     series: Series
     start_us: int
@@ -53,10 +93,14 @@ class Call(msgspec.Struct, gc=False):
     series_key: int
     trace_id: bytes = b""
     duration_us: int = 0
+    parent_span_id: int | None = None
+    undated: bool | None = None  # from a log with no times, so `start_us` only keeps the order
     first_chunk_us: int | None = None
     session_key: int | None = None
     session_id: str | None = None
+    inferred: bool | None = None  # the collector found the session; the app did not name it
     response_id: str | None = None
+    previous_response_id: str | None = None
     tags: str | None = None
     error: str | None = None
     fingerprint: bytes | None = None
@@ -72,6 +116,11 @@ class Call(msgspec.Struct, gc=False):
     service_tier: str | None = None
     billed_parts: str | None = None
     provider_cost_nano: int | None = None
+    max_output_tokens: int | None = None
+    context_window: int | None = None
+    refusal_limit: int | None = None
+    cache_lifetime_seconds: int | None = None
+    cache_miss_reason: str | None = None
 
     # Set by the catalog. The six costs are zero while the source is None, which means unpriced.
     cost_source: str | None = None
@@ -81,6 +130,7 @@ class Call(msgspec.Struct, gc=False):
     visible_output_nano: int = 0
     reasoning_nano: int = 0
     other_nano: int = 0
+    saving_nano: int = 0  # against having no cache; a write's premium counts against it
 
     # Set by the analysis, from the session's earlier calls.
     thread: int | None = None
@@ -88,6 +138,18 @@ class Call(msgspec.Struct, gc=False):
     cache_verdict: str | None = None
     headroom_level: str | None = None
     turns_left: int | None = None
+    missed_tokens: int | None = None  # of the reusable prefix, paid for again
+    avoidable_nano: int | None = None
+    reread_tokens: int | None = None  # of what the previous turn wrote to the cache
+
+    links: Links | None = None
+
+    def as_row(self) -> tuple[Any, ...]:
+        return astuple(self)[1:-1]
+
+    @property
+    def end_us(self) -> int:
+        return self.start_us + self.duration_us
 
     @property
     def position(self) -> tuple[int, int]:

@@ -2,20 +2,28 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from tokencurve import locations
 from tokencurve.locations import CONFIG_NAME, ENV_PREFIX
+from tokencurve_collector.alerts.thresholds import AlertConfig, Override
+from tokencurve_collector.catalog.config import CatalogConfig, Discount, Price
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.network import local_url
 
 _NESTING = "__"
+_LISTED_TABLES: dict[str, type[BaseModel]] = {
+    "prices": Price,
+    "discounts": Discount,
+    "overrides": Override,
+}
 _TEST_PREFIX = f"{ENV_PREFIX}TEST_"
 
 
@@ -23,10 +31,6 @@ def _web_url(url: str) -> str:
     if not locations.is_web_url(url):
         raise ValueError("it must be an http:// or https:// URL")
     return url
-
-
-def _secret_web_url(url: SecretStr) -> SecretStr:
-    return SecretStr(_web_url(url.get_secret_value().strip()))
 
 
 def _header_safe(token: SecretStr) -> SecretStr:
@@ -40,15 +44,7 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 
 
-class Alerts(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    notify: list[Annotated[SecretStr, AfterValidator(_secret_web_url)]] = []
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Settings(CatalogConfig):
     home: Path
     database_url: SecretStr | None = None
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
@@ -59,7 +55,12 @@ class Settings(BaseModel):
     dashboard_url: WebUrl | None = None
     dashboard_password: SecretStr | None = None
     endpoint: WebUrl | None = None  # read by the shim alone
-    alerts: Alerts = Alerts()
+    retention_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    alerts: AlertConfig = AlertConfig()
+
+    @property
+    def alert_urls(self) -> list[str]:
+        return [url.get_secret_value() for url in self.alerts.notify]
 
     @property
     def database(self) -> str:
@@ -99,24 +100,41 @@ def load(**flags: Any) -> Settings:
         ("in the environment", _from_environment()),
         ("on the command line", given),
     ]
-    merged = {name: value for _, layer in layers for name, value in layer.items()}
+    merged: dict[str, Any] = {}
+    for name, value in (item for _, layer in layers for item in layer.items()):
+        both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)
+        merged[name] = merged[name] | value if both_tables else value
     try:
         return Settings.model_validate(merged | {"home": home})
     except ValidationError as invalid:
         fault = invalid.errors()[0]  # never its input, which may be a secret
         path = [str(step) for step in fault["loc"] if isinstance(step, str)]
-        place = next(place for place, layer in reversed(layers) if path[0] in layer)
+        place = next(place for place, layer in reversed(layers) if _sets(layer, path))
         name = ".".join(path)
         if fault["type"] == "extra_forbidden":
-            raise _unknown(name, place, _names()) from None
+            raise _unknown(name, place, _names_within(path[:-1])) from None
         reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
         if fault["type"] == "list_type":
-            reason = 'it must be a list, such as ["https://example.com/hook"]'
+            example = '["https://example.com/hook"]' if "notify" in path else f"[[{name}]] tables"
+            reason = f"it must be a list, such as {example}"
+        elif fault["type"] == "missing":
+            reason = "it is missing"
         raise UserError(f"Correct the setting {name} {place}: {reason}.") from None
 
 
+def _sets(layer: dict[str, Any], path: list[str]) -> bool:
+    table = layer.get(path[0])
+    return path[1] in table if path[1:] and isinstance(table, dict) else path[0] in layer
+
+
 def _names() -> list[str]:
-    return [*Settings.model_fields, *(f"alerts.{name}" for name in Alerts.model_fields)]
+    return [*Settings.model_fields, *(f"alerts.{name}" for name in AlertConfig.model_fields)]
+
+
+def _names_within(path: list[str]) -> list[str]:
+    if not path or not (table := _LISTED_TABLES.get(path[-1])):
+        return _names()
+    return [".".join([*path, field.alias or name]) for name, field in table.model_fields.items()]
 
 
 def _unknown(name: str, place: str, known: Iterable[str]) -> UserError:
@@ -155,7 +173,7 @@ def _from_environment() -> dict[str, Any]:
             raise _unknown(name, "in the environment", known)
     try:
         return EnvSettingsSource(_Environment)()
-    except SettingsError:
-        raise UserError(
-            f'Correct {ENV_PREFIX}ALERTS__NOTIFY: it must be a JSON list, such as ["https://…"].'
-        ) from None
+    except SettingsError as error:
+        field = re.findall(r'field "(\w+)"', str(error))[0]
+        names = " or ".join(n for n in os.environ if n.startswith(ENV_PREFIX + field.upper()))
+        raise UserError(f'Correct {names}: lists and tables are JSON, such as ["…"].') from None

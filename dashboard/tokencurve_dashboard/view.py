@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import streamlit as st
 
-from tokencurve_collector.alerts.message import page_path
+from tokencurve_collector.alerts.message import session_path
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend
 from tokencurve_collector.store.queries.filters import Filters, parse_time
@@ -53,7 +53,7 @@ def choose_filters(connection: Connection) -> Filters:
                 label_visibility="collapsed",
                 width=175,
             )
-    return Filters(parse_time(None if since == _ALL_TIME else since), None, **chosen)
+    return Filters(parse_time(None if since == _ALL_TIME else since), None, *chosen.values())  # type: ignore[arg-type]
 
 
 def viewer_zone() -> tzinfo:
@@ -63,5 +63,5 @@ def viewer_zone() -> tzinfo:
         return UTC
 
 
-def session_link(service: str, session_id: str | None) -> str:
-    return f".{page_path(service, session_id)}"
+def session_link(service: str, session_id: str) -> str:
+    return f".{session_path(service, session_id)}"

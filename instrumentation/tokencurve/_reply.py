@@ -66,6 +66,8 @@ class Reply:
         # A rate limit may also speak of too many tokens, but a shorter prompt is not its cure.
         if kind != f"{HTTP_ERROR_PREFIX}429" and _OVERFLOW.search(message):
             self.error = OVERFLOW
+            if "available context size" in message:
+                self.provider = "llama.cpp"
             if limit := _NAMED_LIMIT.search(message):
                 self.refusal_limit = int(limit[1])
             if context := _NAMED_CONTEXT.search(message):

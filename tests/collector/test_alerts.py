@@ -3,13 +3,13 @@ import time
 import pytest
 from sqlalchemy import update
 
-from tests.support.spans import fingerprint, growing, received, span
+from tests.support.spans import fingerprint, growing, received, span, write
 from tokencurve_collector.alerts import outbox
-from tokencurve_collector.alerts.delivery import Webhook
+from tokencurve_collector.alerts.delivery import Courier
+from tokencurve_collector.alerts.targets import Target
 from tokencurve_collector.store import schema
 from tokencurve_collector.store.queries import alerts
 from tokencurve_collector.store.queries.filters import Filters
-from tokencurve_collector.store.writer import write
 
 OVERFLOW = {"error": "context_overflow", "input_tokens": None, "output_tokens": None}
 
@@ -73,9 +73,9 @@ def test_one_off_overflows_alert_once_per_service_and_model(database):
 
 @pytest.fixture
 def webhook(database, server):
-    hook = Webhook(f"{server.url}/secret-path", 1, database, "https://dash.example.com")
-    write(database, received(growing("a b&c", [8000, 8600], strategy="replay")), [hook.key])
-    return hook
+    target = Target(f"{server.url}/secret-path", 1)
+    write(database, received(growing("a b&c", [8000, 8600], strategy="replay")), [target.key])
+    return Courier(target, database, "https://dash.example.com")
 
 
 def delivery(database):
@@ -112,8 +112,11 @@ def test_the_webhook_gets_the_figures_and_a_link(database, server, webhook):
         "fill": 0.86,
         "turns_left": 2,
         "cost_usd": 0.00249,
-        "message": "Session a b&c in app is at 86% of its 10,000-token limit on gpt-4o-mini, "
-        "with about 2 turns left.",
+        "budget_usd": None,
+        "cache_hit_ratio": None,
+        "usual_hit_ratio": None,
+        "message": "Session a b\uff06c in app is at 86% of its 10,000-token limit on gpt-4o-mini, "
+        "with about 2 turns left. It has cost $0.00249 so far.",
         "link": "https://dash.example.com/session?in=app&id=a+b%26c",
     }
     assert delivery(database) == "delivered"
@@ -131,7 +134,8 @@ def test_a_target_that_was_down_gets_the_alert_later(database, server, webhook, 
 
 
 def test_an_alert_claimed_by_a_collector_that_died_is_sent_by_another(database, server, webhook):
-    assert outbox.claim(database, webhook.key)
+    key = Target(f"{server.url}/secret-path", 1).key
+    assert outbox.claim(database, key, outbox.due(database, key, 1))
     assert not webhook.deliver_next()
     let_time_pass(database)
     assert webhook.deliver_next()

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from tests.support.spans import DECEMBER_FIRST, received, span
 from tokencurve.models import find_listing
-from tokencurve_collector.catalog.prices import price
+from tokencurve_collector.catalog.prices import Catalog
 
 NEW_YEAR = datetime(2027, 1, 1, tzinfo=UTC).timestamp()
 
 
 def priced(provider, model, at=DECEMBER_FIRST, **given):
     [call] = received([span(at, provider=provider, request_model=model, **given)])
-    price(call)
+    Catalog().price(call)
     return call
 
 

@@ -22,7 +22,7 @@ from tests.support.spans import body, exported, received, request, span
 from tokencurve import attributes
 from tokencurve.spool import Spool
 from tokencurve_collector import collector, settings
-from tokencurve_collector.catalog.prices import price
+from tokencurve_collector.catalog.prices import Catalog
 from tokencurve_collector.receive.otlp import MAX_BODY_BYTES, Export, UndecodableError, decode
 from tokencurve_collector.store import database as database_module
 from tokencurve_collector.store.database import Database
@@ -169,7 +169,7 @@ VALUES = st.integers(-(2**63), 2**63 - 1) | st.floats() | st.text() | st.binary(
 @given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=4))
 def test_any_attribute_value_is_priced_or_refused(raw):
     for call in received([span(raw=raw)]):
-        price(call)
+        Catalog().price(call)
         assert min(call.costs_nano) >= 0
 
 

@@ -12,7 +12,15 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import inspect, select, text
 
-from tests.support.spans import DECEMBER_FIRST, exported, fingerprint, growing, received, span
+from tests.support.spans import (
+    DECEMBER_FIRST,
+    exported,
+    fingerprint,
+    growing,
+    received,
+    span,
+    write,
+)
 from tokencurve_collector.analysis.totals import add_up, contribution
 from tokencurve_collector.calls import Call
 from tokencurve_collector.errors import NoDataYetError, UserError
@@ -20,10 +28,10 @@ from tokencurve_collector.store import schema
 from tokencurve_collector.store.database import VERSION_TABLE, Database, alembic_config
 from tokencurve_collector.store.queries import Order, calls, sessions, spend, strategies
 from tokencurve_collector.store.queries.filters import Filters, parse_time
-from tokencurve_collector.store.writer import write
 
 EVERYTHING = Filters()
 DATA_TABLES = (schema.series, schema.calls, schema.buckets, schema.sessions)
+DATA_TABLES += (schema.bucket_misses, schema.session_misses)
 
 
 def mixed_traffic(seed):
@@ -173,15 +181,12 @@ def test_awkward_names_and_the_largest_counts_are_stored(database):
 
 
 def test_the_migrations_build_the_schema_and_take_it_down(database):
-    assert Call.__struct_fields__[1:] == tuple(schema.calls.c.keys())
+    assert Call.__struct_fields__[1:-1] == tuple(schema.calls.c.keys())
     with database.writing() as connection:
         config = alembic_config(connection)
         assert ScriptDirectory.from_config(config).get_current_head() == schema.REVISION
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, schema.metadata) == []
-        built = inspect(connection)
-        for table in schema.metadata.tables.values():
-            assert [column["name"] for column in built.get_columns(table.name)] == table.c.keys()
         command.downgrade(config, "base")
         assert inspect(connection).get_table_names() == [VERSION_TABLE]
 

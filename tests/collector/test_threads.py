@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.spans import DECEMBER_FIRST, fingerprint, received, span
-from tokencurve_collector.analysis.sessions import SessionState, advance
+from tokencurve_collector.analysis.sessions import SessionState, WarnAt, advance
+from tokencurve_collector.catalog.caching import CacheRules
 
 MANY = " ".join(f"t{n}" for n in range(30))
 
@@ -17,7 +18,7 @@ def derive(*turns):
     spans = [span(DECEMBER_FIRST + n, session_id="s", **given) for n, given in enumerate(turns)]
     state, calls = SessionState(), received(spans)
     for call in calls:
-        advance(state, call)
+        advance(state, call, CacheRules(), WarnAt())
     return state, calls
 
 
@@ -32,7 +33,7 @@ def places(*turns):
         (turn("u1 a1 u2 x y a3 u4"), "hit"),
         (turn(f"u1 a1 u2 a2 u3 {MANY}"), "hit"),
         (turn("u4", server_held=True), "hit"),
-        (turn("u1 a1 u2 a2 u3 a3 u4", cache_read_tokens=499), "unknown"),
+        (turn("u1 a1 u2 a2 u3 a3 u4", cache_read_tokens=499), "provider_miss"),
         (turn("u1 a1 u2 a2 u3 a3 u4", cache_read_tokens=None), "unknown"),
         (turn("u1 a1 u2 a2 u3 a3 u4", system="rules at noon"), "system_changed"),
         (turn("u1 a1 u2 a2 u3 a3 u4", tools=[{"name": "grep"}]), "tools_changed"),

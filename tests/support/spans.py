@@ -10,8 +10,10 @@ from tokencurve import attributes
 from tokencurve.fingerprint import Fingerprinter
 from tokencurve.prompt import Prompt
 from tokencurve_collector.receive.otlp import Export, decode
+from tokencurve_collector.settings import Settings
 from tokencurve_collector.store.queries import calls
 from tokencurve_collector.store.queries.filters import Filters
+from tokencurve_collector.store.writer import Writer
 
 DECEMBER_FIRST = 1_796_083_200  # 2026, in seconds: prices depend on the date
 _ids = count(1)
@@ -54,20 +56,26 @@ def fingerprint(messages, system="rules", tools=None, server_held=False, key=b"k
     return Fingerprinter(key).pack(Prompt(system, tools, messages, server_held))
 
 
-def request(spans, service="app"):
+def request(spans, service="app", scope="tokencurve"):
     built = ExportTraceServiceRequest()
     resource = built.resource_spans.add()
     resource.resource.attributes.add(key="service.name").value.string_value = service
-    resource.scope_spans.add().spans.extend(spans)
+    resource.scope_spans.add(scope={"name": scope}).spans.extend(spans)
     return built
 
 
-def body(spans, service="app"):
-    return request(spans, service).SerializeToString()
+def body(spans, service="app", scope="tokencurve"):
+    return request(spans, service, scope).SerializeToString()
 
 
-def received(spans, service="app"):
-    return decode(Export(body(spans, service))).calls
+def received(spans, service="app", scope="tokencurve"):
+    return decode(Export(body(spans, service, scope))).calls
+
+
+def write(database, arrived, targets=(), **config):
+    """Stores calls under the settings in `config`, and gives the alerts that they raise."""
+    chosen = Settings(home=".", **config)
+    return Writer(database, chosen, chosen.alerts).write(arrived, alert_targets=targets).alerts
 
 
 def exported(database):

@@ -1,48 +1,45 @@
-"""Posts alerts to one webhook. Each has a thread, so a slow one delays nothing else."""
+"""Takes one target's alerts from the outbox to it: singly, or in a storm as a digest."""
 
 import logging
-from hashlib import blake2s
+import time
+from collections import deque
 
-from tokencurve.locations import is_loopback_url
 from tokencurve_collector.alerts import message, outbox
-from tokencurve_collector.alerts.rules import Alert
+from tokencurve_collector.alerts.targets import Target
 from tokencurve_collector.store.database import Database
 
-_TIMEOUT_SECONDS = 10
+# More alerts than this within the window are a storm. After its digest the target gets a rest.
+_STORM_ALERTS, _STORM_SECONDS = 15, 10
+_REST_SECONDS = 30
+_DIGEST_ALERTS = 2000
 
 logger = logging.getLogger(__name__)
 
 
-class Webhook:
-    def __init__(self, url: str, number: int, database: Database, dashboard_url: str) -> None:
-        self.key = int.from_bytes(blake2s(url.encode(), digest_size=8).digest(), signed=True)
-        self._url, self._number = url, number
-        self._database, self._dashboard_url = database, dashboard_url
+class Courier:
+    """Each has a thread of its own, so a slow target delays nothing else."""
+
+    def __init__(self, target: Target, database: Database, dashboard_url: str) -> None:
+        self._target, self._database, self._dashboard_url = target, database, dashboard_url
+        self._sent_at: deque[float] = deque(maxlen=_STORM_ALERTS)
+        self._resting_until = 0.0
 
     def deliver_next(self) -> bool:
-        """Try the longest-due alert. False if none is due."""
-        if not (claimed := outbox.claim(self._database, self.key)):
+        """False if nothing is due."""
+        now, key = time.monotonic(), self._target.key
+        if now < self._resting_until or not (
+            due := outbox.due(self._database, key, _DIGEST_ALERTS)
+        ):
             return False
-        alert, attempt = claimed
-        failure = self._post(alert)
-        if failure and attempt == 1:
-            logger.warning("Alert target %d failed (%s); retrying.", self._number, failure)
-        outbox.settle(self._database, alert, self.key, attempt, failure)
+        lately = sum(now - at < _STORM_SECONDS for at in self._sent_at)
+        is_storm = lately + len(due) > _STORM_ALERTS
+        if not (claims := outbox.claim(self._database, key, due if is_storm else due[:1])):
+            return False
+        failure = self._target.send(message.event([c.alert for c in claims], self._dashboard_url))
+        if failure and claims[0].attempt == 1:
+            logger.warning("%s failed (%s); retrying.", self._target, failure)
+        outbox.settle(self._database, key, claims, failure)
+        if not failure:
+            self._sent_at.append(now)
+            self._resting_until = now + _REST_SECONDS * is_storm
         return True
-
-    def _post(self, alert: Alert) -> str | None:
-        """Returns what went wrong, in words that cannot hold the URL."""
-        import httpx2  # most collectors never send an alert
-
-        link = self._dashboard_url + message.page_path(alert.service, alert.session_id)
-        try:
-            with httpx2.stream(
-                "POST",
-                self._url,
-                json=message.figures(alert) | {"link": link},
-                timeout=_TIMEOUT_SECONDS,
-                trust_env=not is_loopback_url(self._url),
-            ) as response:
-                return None if response.is_success else f"HTTP {response.status_code}"
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            return type(error).__name__

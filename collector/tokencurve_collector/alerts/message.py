@@ -1,29 +1,58 @@
 """What an alert says."""
 
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
+from tokencurve.headroom import SEVERITY
 from tokencurve_collector import wording
 from tokencurve_collector.alerts.rules import Alert
-from tokencurve_collector.calls import NANO_PER_USD
+from tokencurve_collector.calls import NANO_PER_USD, stable_key
+
+_LISTED_IN_DIGEST = 5
+# What chat and mail clients act on: mentions, links, tags and emphasis.
+_ACTIVE = re.compile(r"[<>@&#*`~|\\\[\]()]|:(?=/|\w+:)|(?<![^\W_])_|_(?![^\W_])")
+_FULL_WIDTH = 0xFEE0
+
+Spell = Callable[[str], str]
 
 
-def sentence(alert: Alert) -> str:
-    subject = f"Session {alert.session_id}" if alert.session_id else "A call"
-    model = alert.model or "its model"
+def inert(name: str) -> str:
+    """The name in look-alike characters, which cannot ping a channel or become markup."""
+    return _ACTIVE.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH), name)
+
+
+def sentence(alert: Alert, spell: Spell = str) -> str:
+    service, model = spell(alert.service or ""), spell(alert.model or "its model")
+    subject = f"Session {spell(alert.session_id)}" if alert.session_id else "A call"
+    cost, budget = (wording.usd(_usd(nano)) for nano in (alert.cost_nano, alert.budget_nano))
+    if alert.kind == "cache":
+        return (
+            f"The cache hit ratio of {service} has fallen to "
+            f"{wording.percent(alert.cache_hit_ratio)}, from "
+            f"{wording.percent(alert.usual_hit_ratio)} over the day before."
+        )
+    if alert.kind == "daily_spend":
+        names = " · ".join(map(spell, filter(None, [alert.service, alert.model, alert.strategy])))
+        return f"Today's spend{f' on {names}' * bool(names)} is {cost}, past its {budget} budget."
+    if alert.kind == "session_cost":
+        return f"{subject} in {service} has cost {cost} on {model}, past its {budget} budget."
+    so_far = "" if alert.cost_nano is None else f" It has cost {cost} so far."
     if alert.kind == "overflow":
         limit = f" of {alert.context_limit:,} tokens" if alert.context_limit else ""
-        return f"{subject} in {alert.service} overflowed the context limit{limit} on {model}."
+        return f"{subject} in {service} overflowed the context limit{limit} on {model}.{so_far}"
     room = "" if alert.turns_left is None else f", with {wording.turns_left(alert.turns_left)}"
     return (
-        f"{subject} in {alert.service} is at {wording.percent(alert.fill)} of its "
-        f"{alert.context_limit:,}-token limit on {model}{room}."
+        f"{subject} in {service} is at {wording.percent(alert.fill)} of its "
+        f"{alert.context_limit:,}-token limit on {model}{room}.{so_far}"
     )
 
 
-def figures(alert: Alert) -> dict[str, Any]:
+def figures(alert: Alert, spell: Spell = str) -> dict[str, Any]:
     return {
-        "id": f"{alert.key % 2**64:016x}",
+        "id": _id(alert.key),
         "timestamp": wording.timestamp(alert.raised_us),
         "kind": alert.kind,
         "level": alert.level,
@@ -37,13 +66,51 @@ def figures(alert: Alert) -> dict[str, Any]:
         "context_limit": alert.context_limit,
         "fill": alert.fill,
         "turns_left": alert.turns_left,
-        "cost_usd": None if alert.cost_nano is None else alert.cost_nano / NANO_PER_USD,
-        "message": sentence(alert),
+        "cost_usd": _usd(alert.cost_nano),
+        "budget_usd": _usd(alert.budget_nano),
+        "cache_hit_ratio": alert.cache_hit_ratio,
+        "usual_hit_ratio": alert.usual_hit_ratio,
+        "message": sentence(alert, spell),
     }
 
 
-def page_path(service: str, session_id: str | None) -> str:
-    """The dashboard page of a session, or for a call with none, the page that lists alerts."""
-    if session_id is None:
-        return "/headroom"
+def event(alerts: Sequence[Alert], dashboard_url: str) -> dict[str, Any]:
+    """What a target is sent: one alert, or a digest of several."""
+    worst_first = sorted(alerts, key=lambda alert: (-SEVERITY[alert.level], -(alert.fill or 0)))
+    events = [figures(a, inert) | {"link": dashboard_url + _path(a)} for a in worst_first]
+    if len(events) == 1:
+        return events[0]
+    kinds = Counter(alert.kind.replace("_", " ") for alert in alerts).most_common()
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
+    lines = [each["message"] for each in events[:_LISTED_IN_DIGEST]]
+    return {
+        "id": _id(stable_key(*sorted(alert.key for alert in alerts))),
+        "timestamp": wording.timestamp(max(alert.raised_us for alert in alerts)),
+        "kind": "digest",
+        "level": worst_first[0].level,
+        "message": "\n".join([f"{len(alerts):,} alerts at once ({counts}). The worst:", *lines]),
+        "link": f"{dashboard_url}/headroom",
+        "alerts": events,
+    }
+
+
+def session_path(service: str, session_id: str) -> str:
     return f"/session?{urlencode({'in': service, 'id': session_id})}"
+
+
+def _path(alert: Alert) -> str:
+    if alert.service and alert.session_id:
+        return session_path(alert.service, alert.session_id)
+    if alert.kind == "overflow":
+        return "/headroom"
+    names = {"service": alert.service, "model": alert.model, "strategy": alert.strategy}
+    query = urlencode({"since": "24h"} | {name: given for name, given in names.items() if given})
+    return f"/cache?{query}" if alert.kind == "cache" else f"/?{query}"
+
+
+def _id(key: int) -> str:
+    return f"{key % 2**64:016x}"
+
+
+def _usd(nano: int | None) -> float | None:
+    return None if nano is None else nano / NANO_PER_USD

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from typing import NamedTuple
 
 from msgspec.structs import asdict
 from sqlalchemy import Connection, select, update
@@ -9,72 +10,101 @@ from sqlalchemy import Connection, select, update
 from tokencurve_collector.alerts.rules import Alert
 from tokencurve_collector.analysis.totals import Totals
 from tokencurve_collector.calls import stable_key
-from tokencurve_collector.store.bulk import insert_into, write_rows
+from tokencurve_collector.store.bulk import among, insert_into, update_rows, write_rows
 from tokencurve_collector.store.database import Database
 from tokencurve_collector.store.schema import alerts, deliveries, sessions
 
 _SECOND_US = 10**6
 # Longer than a delivery may take, so that a second collector steps in only for a dead one.
-_CLAIM_US = 30 * _SECOND_US
+CLAIM_SECONDS = 30
 _MAX_BACKOFF_US = 300 * _SECOND_US
 _GIVE_UP_US = 24 * 3600 * _SECOND_US
 
 
-def enqueue(connection: Connection, raised: list[Alert], targets: Collection[int]) -> list[Alert]:
+class Claim(NamedTuple):
+    alert: Alert
+    attempt: int
+
+
+def unraised(connection: Connection, found: list[Alert]) -> list[Alert]:
+    """The first of each key, unless it was raised before."""
+    if not found:
+        return []
+    by_key = {alert.key: alert for alert in reversed(found)}
+    known = connection.scalars(select(alerts.c.key).where(among(connection, alerts.c.key, by_key)))
+    return [by_key[key] for key in sorted(by_key.keys() - set(known))]
+
+
+def enqueue(connection: Connection, found: list[Alert], targets: Collection[int]) -> list[Alert]:
     """Store the alerts that have not been raised before, and return those."""
-    queued = []
-    for alert in sorted(raised, key=lambda alert: alert.key):
-        if connection.scalar(select(alerts.c.key).where(alerts.c.key == alert.key)) is not None:
-            continue
-        alert.cost_nano = _session_cost_nano(connection, alert)
-        # Another collector may be raising the same one for another session.
-        insert = insert_into(connection, alerts).values(asdict(alert)).on_conflict_do_nothing()
-        if connection.scalar(insert.returning(alerts.c.key)) is not None:
-            queued.append(alert)
+    new = unraised(connection, found)
+    _add_session_costs(connection, [alert for alert in new if alert.session_id])
+    new = [a for a in new if a.budget_nano is None or (a.cost_nano or 0) > a.budget_nano]
+    if not new:
+        return []
+    # Another collector may be raising the same one for another session.
+    insert = insert_into(connection, alerts).on_conflict_do_nothing().returning(alerts.c.key)
+    inserted = set(connection.scalars(insert, [*map(asdict, new)]))
+    queued = [alert for alert in new if alert.key in inserted]
     rows = [(a.key, target, 0, a.raised_us, None, None) for a in queued for target in targets]
     write_rows(connection, deliveries, rows)
     return queued
 
 
-def _session_cost_nano(connection: Connection, alert: Alert) -> int | None:
-    query = select(*sessions.c[Totals._fields]).where(
-        sessions.c.key == stable_key(alert.service, alert.session_id)
-    )
-    return Totals(*connection.execute(query).first() or ()).cost_nano
+def _add_session_costs(connection: Connection, found: list[Alert]) -> None:
+    if not found:
+        return
+    keys = [stable_key(alert.service, alert.session_id) for alert in found]
+    query = select(sessions.c.key, *sessions.c[Totals._fields])
+    rows = connection.execute(query.where(among(connection, sessions.c.key, keys)))
+    costs = {key: Totals(*totals).cost_nano for key, *totals in rows}
+    for alert, key in zip(found, keys, strict=True):
+        alert.cost_nano = costs.get(key)
 
 
-def claim(database: Database, target: int) -> tuple[Alert, int] | None:
-    """Take the target's longest-due alert, with the number of this attempt."""
+def due(database: Database, target: int, limit: int) -> list[Alert]:
+    """The oldest first. Most looks find nothing, so this takes no write lock."""
+    is_due = (deliveries.c.target_key == target, deliveries.c.due_us <= time.time_ns() // 1000)
+    query = select(alerts).join(deliveries, deliveries.c.alert_key == alerts.c.key).where(*is_due)
+    with database.reading() as connection:
+        rows = connection.execute(query.order_by(alerts.c.raised_us, alerts.c.turn).limit(limit))
+        return [Alert(*row) for row in rows]
+
+
+def claim(database: Database, target: int, wanted: list[Alert]) -> list[Claim]:
+    """Those of `wanted` that no other collector is sending."""
     now_us = time.time_ns() // 1000
-    due = (deliveries.c.target_key == target, deliveries.c.due_us <= now_us)
-    with database.reading() as connection:  # most looks find nothing, and need no write lock
-        query = select(alerts).join(deliveries, deliveries.c.alert_key == alerts.c.key).where(*due)
-        row = connection.execute(query.order_by(deliveries.c.due_us).limit(1)).first()
-    if row is None:
-        return None
     with database.writing() as connection:
-        attempt = connection.scalar(
-            update(deliveries)
-            .where(deliveries.c.alert_key == row.key, *due)
-            .values(due_us=now_us + _CLAIM_US, attempts=deliveries.c.attempts + 1)
-            .returning(deliveries.c.attempts)
+        free = (
+            select(deliveries.c.alert_key)
+            .where(among(connection, deliveries.c.alert_key, [alert.key for alert in wanted]))
+            .where(deliveries.c.target_key == target, deliveries.c.due_us <= now_us)
+            .with_for_update(skip_locked=True)
         )
-    return (Alert(*row), attempt) if attempt else None
+        taken = connection.execute(
+            update(deliveries)
+            .where(deliveries.c.target_key == target, deliveries.c.alert_key.in_(free))
+            .values(due_us=now_us + CLAIM_SECONDS * _SECOND_US, attempts=deliveries.c.attempts + 1)
+            .returning(deliveries.c.alert_key, deliveries.c.attempts)
+        )
+        attempts: dict[int, int] = dict(taken.all())
+    return [Claim(alert, attempts[alert.key]) for alert in wanted if alert.key in attempts]
 
 
-def settle(
-    database: Database, alert: Alert, target: int, attempt: int, failure: str | None
-) -> None:
+def settle(database: Database, target: int, claims: list[Claim], failure: str | None) -> None:
     now_us = time.time_ns() // 1000
-    retry = failure is not None and now_us < alert.raised_us + _GIVE_UP_US
-    backoff_us = min(_SECOND_US << (attempt - 1), _MAX_BACKOFF_US)
-    with database.writing() as connection:
-        connection.execute(
-            update(deliveries)
-            .where(deliveries.c.alert_key == alert.key, deliveries.c.target_key == target)
-            .values(
-                due_us=now_us + backoff_us if retry else None,
-                delivered_us=None if failure else now_us,
-                failure=failure,
-            )
+    # One time for all, so that a digest is retried whole.
+    attempt = min(claim.attempt for claim in claims)
+    retry_us = now_us + min(_SECOND_US << min(attempt - 1, 10), _MAX_BACKOFF_US)
+    rows = [
+        (
+            retry_us if failure and now_us < alert.raised_us + _GIVE_UP_US else None,
+            None if failure else now_us,
+            failure,
+            alert.key,
+            target,
         )
+        for alert, _ in claims
+    ]
+    with database.writing() as connection:
+        update_rows(connection, deliveries, ["due_us", "delivered_us", "failure"], rows)

@@ -1,17 +1,19 @@
 """Which calls deserve an alert."""
 
 import time
+from collections.abc import Iterable
 
 import msgspec
 
 from tokencurve import headroom
 from tokencurve.attributes import OVERFLOW
+from tokencurve_collector.alerts.thresholds import Thresholds
 from tokencurve_collector.analysis.threads import Thread
 from tokencurve_collector.calls import Call, stable_key
 
 # Older calls are history, from a spool or a backfill, and nobody should be woken for them.
 FRESH_US = 15 * 60 * 10**6
-_DAY_US = 24 * 60 * 60 * 10**6
+DAY_US = 24 * 60 * 60 * 10**6
 
 
 class Alert(msgspec.Struct):
@@ -21,16 +23,20 @@ class Alert(msgspec.Struct):
     raised_us: int
     kind: str
     level: str
-    service: str
-    session_id: str | None
-    strategy: str | None
-    model: str | None
-    thread: int | None
-    turn: int | None
-    context_tokens: int | None
-    context_limit: int | None
-    turns_left: int | None
-    cost_nano: int | None = None  # the session's, so far
+    service: str | None
+    session_id: str | None = None
+    strategy: str | None = None
+    model: str | None = None
+    thread: int | None = None
+    turn: int | None = None
+    context_tokens: int | None = None
+    context_limit: int | None = None
+    turns_left: int | None = None
+    cost_nano: int | None = None  # the session's or the day's, so far
+    budget_nano: int | None = None
+    cache_hit_ratio: float | None = None
+    usual_hit_ratio: float | None = None
+    recovered_us: int | None = None
 
     @property
     def fill(self) -> float | None:
@@ -40,7 +46,8 @@ class Alert(msgspec.Struct):
 class Watch:
     """Sees one batch's calls in order, and says what is worth telling at the end of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, thresholds: Thresholds) -> None:
+        self._thresholds = thresholds
         self._now_us = time.time_ns() // 1000
         self._nearing: dict[tuple[int | None, int], Alert] = {}
         self._overflows: list[Alert] = []
@@ -49,13 +56,13 @@ class Watch:
         severity = headroom.SEVERITY[call.headroom_level]
         if thread and self._nearing:  # a later call has the last word on its thread
             self._nearing.pop((call.session_key, thread.number), None)
-        if not severity or call.start_us + call.duration_us < self._now_us - FRESH_US:
+        if not severity or not self._is_fresh(call):
             return
         if thread is None or thread.turns < 2:
             # One long prompt is no trend, and a batch job can overflow thousands of times.
             if call.error == OVERFLOW:
                 series = call.series
-                key = stable_key(series.service, series.model, call.start_us // _DAY_US)
+                key = stable_key(series.service, series.model, call.start_us // DAY_US)
                 self._overflows.append(self._alert(key, "overflow", call, call))
             return
         # By the episode's worst level, so that easing from critical to warning is not news.
@@ -66,8 +73,19 @@ class Watch:
             alert = self._alert(key, "headroom", call, thread)
             self._nearing[call.session_key, thread.number] = alert
 
-    def alerts(self) -> list[Alert]:
-        return [*self._nearing.values(), *self._overflows]
+    def alerts(self, added: Iterable[Call]) -> list[Alert]:
+        """One with a budget stands only if its session turns out to have cost more."""
+        budgeted = {}
+        for call in added if self._thresholds.has_session_budgets else ():
+            budget = self._thresholds.session_budget_nano(call.series)
+            if budget and call.session_key is not None and self._is_fresh(call):
+                key = stable_key(call.session_key, "session_cost", budget)
+                budgeted[key] = alert = self._alert(key, "session_cost", call, call)
+                alert.level, alert.budget_nano = headroom.WARNING, budget
+        return [*self._nearing.values(), *self._overflows, *budgeted.values()]
+
+    def _is_fresh(self, call: Call) -> bool:
+        return call.end_us >= self._now_us - FRESH_US
 
     def _alert(self, key: int, kind: str, call: Call, size: Call | Thread) -> Alert:
         return Alert(

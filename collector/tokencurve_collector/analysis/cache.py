@@ -1,27 +1,117 @@
-"""Says whether a call reused the cache and, where the prompt shows it, why not."""
+"""Says whether a call reused the cache and, where the evidence shows it, why not."""
 
-from tokencurve_collector.analysis.prompts import History
-from tokencurve_collector.analysis.threads import Link
+from tokencurve.attributes import SCOPE
+from tokencurve_collector.analysis.prompts import History, message_share
+from tokencurve_collector.analysis.threads import Link, Thread
 from tokencurve_collector.calls import Call
+from tokencurve_collector.catalog.caching import CacheRules
+
+NOT_MISSES = (None, "first", "hit")
+
+# The providers' own diagnoses. Any other names a setting, such as the reasoning effort.
+_DIAGNOSES = {
+    "model_changed": "model_changed",
+    "tools_changed": "tools_changed",
+    "system_changed": "system_changed",
+    "messages_changed": "history_edited",
+    "input_changed": "history_edited",
+    "context_compacted": "history_trimmed",
+}
+_CHARACTERS_PER_TOKEN = 4
 
 
-def verdict(call: Call, link: Link | None) -> str:
+def judge(call: Call, link: Link | None, rules: CacheRules) -> None:
+    """Set the call's verdict, the tokens that it paid for again, and the writes that it read."""
+    call.missed_tokens = call.reread_tokens = None
     if link is None:
-        return "first"
+        call.cache_verdict = "first"
+        return
+    thread, read = link.thread, call.cache_read_tokens
+    if read and thread.written_tokens:
+        read_before = (thread.cached_tokens or 0) - thread.written_tokens
+        call.reread_tokens = min(max(read - read_before, 0), thread.written_tokens)
+
+    reusable = _kept_tokens(call, link)
+    verdict = _change(link)
+    if verdict is None:
+        if read and 2 * read >= reusable:
+            call.cache_verdict = "hit"
+            return
+        verdict = _cause(call, link, rules, reusable)
+    elif verdict != "history_edited":
+        reusable = (read or 0) + _kept_message_tokens(link, reusable)
+    call.cache_verdict = verdict
+    if read is None or verdict in ("unknown", "history_trimmed"):
+        return
+    if verdict == "too_short" or reusable >= rules.min_tokens:
+        call.missed_tokens = max(round(min(reusable, call.input_tokens or 0)) - read, 0)
+
+
+def remember(thread: Thread, call: Call) -> None:
+    written = call.cache_write_tokens
+    thread.cached_us, thread.written_tokens = call.start_us, written or 0
+    thread.cached_tokens = None if written is None else written + (call.cache_read_tokens or 0)
+    if call.billed_parts and "cache_write_1h_tokens" in call.billed_parts:
+        thread.cache_lifetime_seconds = 3600
+    elif written or call.cache_lifetime_seconds:
+        thread.cache_lifetime_seconds = call.cache_lifetime_seconds
+
+
+def _change(link: Link) -> str | None:
     if link.model_changed:
         return "model_changed"
     if link.tools_changed:
         return "tools_changed"
     if link.system_changed:
         return "system_changed"
-    reusable_tokens: float = min(link.thread.context_tokens or 0, call.context_tokens or 0)
     if change := link.change:
         if change.history == History.EDITED:
             return "history_edited"
-        if change.kept_share:
-            reusable_tokens = (link.thread.context_tokens or 0) * change.kept_share
-        elif change.history in (History.TRIMMED, History.REPLACED):
+        if not change.kept_share and change.history in (History.TRIMMED, History.REPLACED):
             return "history_trimmed"
-    if call.cache_read_tokens and 2 * call.cache_read_tokens >= reusable_tokens:
-        return "hit"
-    return "unknown"
+    return None
+
+
+def _kept_tokens(call: Call, link: Link) -> float:
+    before = link.thread.context_tokens or 0
+    if link.change and link.change.history != History.UNSEEN:
+        before = round(before * link.change.kept_share)
+    return min(before, call.context_tokens or before)
+
+
+def _kept_message_tokens(link: Link, kept_tokens: float) -> float:
+    """The kept tokens, less the tools and the system prompt, of which some part changed."""
+    if link.earlier is None or link.change is None or not (sizes := link.earlier.sizes):
+        return 0
+    if link.change.history < History.EDITED:  # it would have missed all the same
+        return 0
+    if link.earlier.server_held:  # the request shows little of the prompt
+        static = (sizes.system + sizes.tools) / _CHARACTERS_PER_TOKEN
+    else:
+        static = (link.thread.context_tokens or 0) * (1 - message_share(link.earlier))
+    return max(kept_tokens - static, 0)
+
+
+def _cause(call: Call, link: Link, rules: CacheRules, reusable: float) -> str:
+    """Why a prompt missed although no change to it was seen."""
+    thread = link.thread
+    if call.cache_miss_reason:
+        return _DIAGNOSES.get(call.cache_miss_reason, "settings_changed")
+    if call.cache_read_tokens is None or not reusable:
+        return "unknown"
+    if reusable < rules.min_tokens:
+        return "too_short"
+    compared = link.change is not None and link.change.history != History.UNSEEN
+    if not compared and (call.context_tokens or 0) < (thread.context_tokens or 0):
+        return "unknown"  # a shorter prompt may be another one altogether
+    stored = thread.cached_tokens
+    if rules.has_breakpoints and stored is not None and 2 * stored < reusable:
+        return "not_requested"
+    # Only the shim sees whether a request asked for a longer lifetime.
+    usual = (
+        rules.lifetime_seconds if call.series.source == SCOPE else rules.longest_lifetime_seconds
+    )
+    lifetime = thread.cache_lifetime_seconds or usual
+    if lifetime and not call.undated and call.start_us - thread.cached_us > lifetime * 10**6:
+        return "expired"
+    return "provider_miss" if compared else "unknown"

@@ -22,7 +22,7 @@ class History(IntEnum):
 
 class Change(NamedTuple):
     history: History
-    kept_share: float = 0.0  # of the earlier prompt's characters, where it was kept
+    kept_share: float = 0.0  # of the earlier prompt's characters, where they stayed in place
 
 
 def compare(earlier: Fingerprint, later: Fingerprint) -> Change:
@@ -31,7 +31,9 @@ def compare(earlier: Fingerprint, later: Fingerprint) -> Change:
         if earlier.prefix(count - swapped) == later.prefix(count - swapped):
             return Change(History.SWAPPED if swapped else History.KEPT, _share(earlier, swapped))
     if (shift := _shift(earlier, later)) is not None:
-        return Change(History.TRIMMED if shift < 0 else History.EDITED)
+        if shift < 0:
+            return Change(History.TRIMMED)
+        return Change(History.EDITED, 1 - message_share(earlier) * _edited_share(earlier, later))
     if later.message_count > count > 0 and later.prefix(count) is None:
         return Change(History.UNSEEN if earlier.opening == later.opening else History.REPLACED)
     if count <= _SWAPPABLE_MESSAGES:  # nothing but trailing messages, as in pure retrieval
@@ -44,6 +46,24 @@ def system_prompt_grew(earlier: Fingerprint, later: Fingerprint) -> bool:
     before, after = (each.characters - each.last_two_characters for each in (earlier, later))
     bare = earlier.message_count == later.message_count <= _SWAPPABLE_MESSAGES
     return bare and before < after <= 2 * before
+
+
+def message_share(prompt: Fingerprint) -> float:
+    """Of the prompt's characters, those after its tools and system prompt. Zero if unknown."""
+    sizes = prompt.sizes
+    return (
+        1 - (sizes.system + sizes.tools) / prompt.characters if sizes and prompt.characters else 0
+    )
+
+
+def _edited_share(earlier: Fingerprint, later: Fingerprint) -> float:
+    """Of the earlier messages, by count. Digests show the edits among the latest ones only."""
+    # The later prompt's own tail has moved on by the messages that it added.
+    added = max(later.message_count - earlier.message_count, 0)
+    shared = min(len(earlier.messages), max(len(later.messages) - added * DIGEST_BYTES, 0))
+    starts = range(len(earlier.messages) - shared, len(earlier.messages), DIGEST_BYTES)
+    gone = sum(earlier.messages[at : at + DIGEST_BYTES] not in later.messages for at in starts)
+    return max(gone, 1) / earlier.message_count
 
 
 def _share(prompt: Fingerprint, swapped: int) -> float:

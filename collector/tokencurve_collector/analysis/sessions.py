@@ -1,19 +1,27 @@
 """Derives threads, turns, verdicts and headroom levels from a session's calls, in order."""
 
+from typing import NamedTuple
+
 import msgspec
 from msgspec.structs import replace
 
 from tokencurve import headroom
 from tokencurve.attributes import MAX_TAGS, OVERFLOW
 from tokencurve_collector.analysis import cache
-from tokencurve_collector.analysis.threads import Thread, find_link, requested_model
+from tokencurve_collector.analysis.threads import Thread, find_link
 from tokencurve_collector.calls import Call, decode_tags
+from tokencurve_collector.catalog.caching import CacheRules
 
 # Bounds a session's saved state. Past this the slightest thread is closed, sparing the newest.
 _OPEN_THREADS = 32
 _SPARED_THREADS = 8
 # A side thread that has been quiet this long no longer speaks for its session.
 _SIDE_THREAD_US = 10 * 60 * 10**6
+
+
+class WarnAt(NamedTuple):
+    fill: float = headroom.WARNING_FILL
+    turns: int = headroom.WARNING_TURNS
 
 
 class SessionState(msgspec.Struct, array_like=True):
@@ -26,6 +34,9 @@ class SessionState(msgspec.Struct, array_like=True):
     tags: dict[str, str] = {}
     thread_count: int = 0
     threads: list[Thread] = []
+    calls: int = 0
+    inferred: bool = False
+    switched_strategy: bool = False
 
     def fullest_thread(self) -> Thread | None:
         """The thread that stands for the session: the worst off of those still in use."""
@@ -38,21 +49,27 @@ class SessionState(msgspec.Struct, array_like=True):
         return max(current, key=lambda t: (headroom.SEVERITY[t.level], t.fill or 0, t.turns))
 
 
-def advance(state: SessionState, call: Call) -> Thread | None:
+def advance(state: SessionState, call: Call, caching: CacheRules, warn_at: WarnAt) -> Thread | None:
     """Fill in the derived fields of the session's next call, and return its thread."""
     state.first_us = state.first_us or call.start_us
     state.last_position = call.position
-    state.strategy = call.series.strategy or state.strategy
-    for name, tag in decode_tags(call.tags).items():
-        if name in state.tags or len(state.tags) < MAX_TAGS:
-            state.tags[name] = tag
-    if call.series.operation == "embeddings":
+    state.calls += 1
+    state.inferred = bool(call.inferred)
+    series = call.series
+    if series.strategy and series.strategy != state.strategy:
+        state.switched_strategy = state.strategy is not None
+        state.strategy = series.strategy
+    if call.tags:
+        for name, tag in decode_tags(call.tags).items():
+            if name in state.tags or len(state.tags) < MAX_TAGS:
+                state.tags[name] = tag
+    if series.operation == "embeddings":
         return None
 
     link = find_link(state.threads, call)
     if link and link.resumes_displaced:
         link = link._replace(thread=_resume_displaced(state, link.thread))
-    call.cache_verdict = cache.verdict(call, link)
+    cache.judge(call, link, caching)
     if link is None:
         thread = Thread(0, call.start_us)
         _open(state, thread)
@@ -67,12 +84,16 @@ def advance(state: SessionState, call: Call) -> Thread | None:
     thread.turns += 1
     thread.ended_us = call.start_us + call.duration_us
     if not call.refused or thread.turns == 1:  # a refused prompt never reached the cache
-        thread.model, thread.fingerprint = requested_model(call), call.fingerprint
+        thread.model, thread.agent = series.requested_model, series.agent
+        thread.fingerprint = call.fingerprint
+        resumable = call.previous_response_id or thread.turns == 1
+        thread.response_id = call.response_id if resumable else None
+        cache.remember(thread, call)
     call.thread, call.turn = thread.number, thread.turns
-    judge_headroom(thread, call)
+    judge_headroom(thread, call, warn_at)
     longest = len(state.threads) == 1 or all(thread.turns >= t.turns for t in state.threads)
     if state.model is None or (longest and not call.error):
-        state.model = call.series.model
+        state.model = series.model
     return thread
 
 
@@ -101,21 +122,24 @@ def _resume_displaced(state: SessionState, thread: Thread) -> Thread:
     return resumed
 
 
-def judge_headroom(thread: Thread, call: Call) -> None:
+def judge_headroom(thread: Thread, call: Call, warn_at: WarnAt) -> None:
     """A call that shows nothing of its size, such as a timeout, leaves the judgement as it was."""
     context, limit = call.context_tokens, call.context_limit
     if call.error == OVERFLOW:
         thread.context_tokens = context or thread.context_tokens
-        thread.context_limit = limit or thread.context_limit
+        if limit:
+            thread.context_limit, thread.limit_source = limit, call.limit_source
         thread.level, thread.headroom_tokens, thread.turns_left = headroom.OVERFLOWED, 0, 0
     elif context is not None:
         if thread.context_tokens is not None and thread.level != headroom.OVERFLOWED:
             thread.growth_tokens = headroom.update_growth(
                 thread.growth_tokens, thread.context_tokens, context
             )
-        thread.context_tokens, thread.context_limit = context, limit
+        thread.context_tokens = context
+        thread.context_limit, thread.limit_source = limit, call.limit_source
+        reply_tokens = call.visible_output_tokens or 0
         thread.level, thread.headroom_tokens, thread.turns_left = (
-            headroom.judge(context, call.visible_output_tokens or 0, limit, thread.growth_tokens)
+            headroom.judge(context, reply_tokens, limit, thread.growth_tokens, *warn_at)
             if limit
             else (None, None, None)
         )

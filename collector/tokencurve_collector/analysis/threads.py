@@ -37,6 +37,14 @@ class Thread(msgspec.Struct, array_like=True):
     carried: bool = False  # its latest call carried on the messages of the one before
     # The thread as it stood before a call replaced its history, in case that was a side call.
     displaced: "Thread | None" = None
+    agent: str | None = None
+    response_id: str | None = None  # kept only where a later call may name it
+    limit_source: str | None = None
+    # What its latest call left in the provider's cache.
+    cached_us: int = 0
+    cached_tokens: int | None = None
+    written_tokens: int = 0
+    cache_lifetime_seconds: int | None = None
 
     @property
     def fill(self) -> float | None:
@@ -51,6 +59,7 @@ class Link(NamedTuple):
     tools_changed: bool = False
     system_changed: bool = False
     change: Change | None = None  # None without two fingerprints to compare
+    earlier: Fingerprint | None = None
     resumes_displaced: bool = False
 
     @property
@@ -58,17 +67,18 @@ class Link(NamedTuple):
         return self.change is not None and self.change.history > History.REPLACED
 
 
-def requested_model(call: Call) -> str | None:
-    """A failed call has no served model, so threads go by the one asked for."""
-    return call.series.request_model or call.series.model
-
-
 def find_link(threads: list[Thread], call: Call) -> Link | None:
     """`threads` are in order of last use. None means that the call starts a new one."""
-    model = requested_model(call)
     prompt = Fingerprint.unpack(call.fingerprint) if call.fingerprint else None
+    if call.previous_response_id:
+        named = [thread for thread in threads if thread.response_id == call.previous_response_id]
+        if named:
+            return _continuation(named[-1], call, prompt)
     if prompt is None:
-        return next((Link(thread) for thread in reversed(threads) if thread.model == model), None)
+        for thread in reversed(threads):
+            if _has_same_names(thread, call):
+                return Link(thread)
+        return None
     best, best_rank = None, _NO_LINK
     for thread in reversed(threads):
         link, rank = _consider(thread, call, prompt)
@@ -85,16 +95,32 @@ def find_link(threads: list[Thread], call: Call) -> Link | None:
     return best
 
 
-def _consider(thread: Thread, call: Call, prompt: Fingerprint) -> tuple[Link | None, Rank]:
-    same_model = thread.model == requested_model(call)
-    earlier = Fingerprint.unpack(thread.fingerprint) if thread.fingerprint else None
-    if earlier is None or earlier.key_id != prompt.key_id:
-        return (Link(thread), (0, 0, 0)) if same_model else (None, _NO_LINK)
+def _has_same_names(thread: Thread, call: Call) -> bool:
+    return thread.model == call.series.requested_model and thread.agent == call.series.agent
 
-    change = Change(History.KEPT, 1.0) if prompt.server_held else compare(earlier, prompt)
-    tools_changed, system_changed = earlier.tools != prompt.tools, earlier.system != prompt.system
-    link = Link(thread, not same_model, tools_changed, system_changed, change)
-    differences = link.model_changed + tools_changed + system_changed
+
+def _continuation(thread: Thread, call: Call, prompt: Fingerprint | None) -> Link:
+    model_changed = thread.model != call.series.requested_model
+    earlier = Fingerprint.unpack(thread.fingerprint) if thread.fingerprint else None
+    if earlier is None or prompt is None or earlier.key_id != prompt.key_id:
+        return Link(thread, model_changed)
+    return Link(
+        thread,
+        model_changed,
+        earlier.tools != prompt.tools,
+        earlier.system != prompt.system,
+        Change(History.KEPT, 1.0) if prompt.server_held else compare(earlier, prompt),
+        earlier,
+    )
+
+
+def _consider(thread: Thread, call: Call, prompt: Fingerprint) -> tuple[Link | None, Rank]:
+    link = _continuation(thread, call, prompt)
+    change, earlier, system_changed = link.change, link.earlier, link.system_changed
+    if change is None or earlier is None:
+        return (link, (0, 0, 0)) if _has_same_names(thread, call) else (None, _NO_LINK)
+
+    differences = link.model_changed + link.tools_changed + system_changed
     grew = prompt.server_held or prompt.message_count > earlier.message_count
     extended = change.history == History.KEPT and grew
     if extended and not differences:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tokencurve_collector.calls import NANO_PER_USD, Call
-from tokencurve_collector.catalog.prices import ESTIMATE
+from tokencurve.attributes import OVERFLOW
+from tokencurve_collector.calls import ESTIMATE, NANO_PER_USD, Call
 
 COST_KINDS = ("fresh_input", "cache_read", "cache_write", "visible_output", "reasoning", "other")
 
@@ -25,6 +25,13 @@ class Totals(NamedTuple):
     # The two sides of the hit ratio: only calls whose provider reports caching, and sensibly.
     cacheable_tokens: int = 0
     cache_hit_tokens: int = 0
+    overflowed_calls: int = 0
+    followup_calls: int = 0  # those after the first of their thread, which could reuse a prompt
+    streamed_calls: int = 0
+    first_chunk_us: int = 0
+    reread_tokens: int = 0
+    saving_nano: int = 0
+    avoidable_nano: int = 0
     fresh_input_nano: int = 0
     cache_read_nano: int = 0
     cache_write_nano: int = 0
@@ -50,6 +57,30 @@ class Totals(NamedTuple):
         return self.cache_hit_tokens / self.cacheable_tokens if self.cacheable_tokens else None
 
     @property
+    def avoidable_usd(self) -> float | None:
+        return self.avoidable_nano / NANO_PER_USD if self.priced_calls else None
+
+    @property
+    def saving_usd(self) -> float | None:
+        return self.saving_nano / NANO_PER_USD if self.priced_calls else None
+
+    @property
+    def unread_write_tokens(self) -> int:
+        """Written to the cache, and not read by the next turn of the same thread."""
+        return max(self.cache_write_tokens - self.reread_tokens, 0)
+
+    @property
+    def unread_write_usd(self) -> float | None:
+        if not self.priced_calls:
+            return None
+        share = self.unread_write_tokens / (self.cache_write_tokens or 1)
+        return round(share * self.cache_write_nano) / NANO_PER_USD
+
+    @property
+    def first_chunk_seconds(self) -> float | None:
+        return self.first_chunk_us / self.streamed_calls / 1e6 if self.streamed_calls else None
+
+    @property
     def is_floor(self) -> bool:
         """The true cost is at least `cost_usd`, and may be more."""
         return bool(self.unmeasured_calls or self.unpriced_calls)
@@ -70,6 +101,8 @@ class Totals(NamedTuple):
             "output_tokens": self.output_tokens if measured else None,
             "reasoning_tokens": self.reasoning_tokens if measured else None,
             "cache_hit_ratio": self.cache_hit_ratio,
+            "cache_saving_usd": self.saving_usd,
+            "avoidable_usd": self.avoidable_usd,
             "failed_calls": self.failed_calls,
             "unmeasured_calls": self.unmeasured_calls,
             "unpriced_calls": self.unpriced_calls,
@@ -97,7 +130,19 @@ def contribution(call: Call) -> tuple[int, ...]:
         call.reasoning_tokens or 0,
         cacheable,
         read if cacheable and read else 0,
-        *call.costs_nano,
+        call.error == OVERFLOW,
+        (call.turn or 1) > 1,
+        call.first_chunk_us is not None,
+        call.first_chunk_us or 0,
+        call.reread_tokens or 0,
+        call.saving_nano,
+        call.avoidable_nano or 0,
+        call.fresh_input_nano,
+        call.cache_read_nano,
+        call.cache_write_nano,
+        call.visible_output_nano,
+        call.reasoning_nano,
+        call.other_nano,
     )
 
 

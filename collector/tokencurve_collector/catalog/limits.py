@@ -1,15 +1,77 @@
-"""Gives a call its context limit where neither the app nor an overflow error named one."""
+"""Gives each call its context limit, and learns limits from overflow errors."""
 
-from tokencurve import limits
-from tokencurve.limits import FROM_ERROR as FROM_ERROR
-from tokencurve.limits import FROM_SETTING as FROM_SETTING
-from tokencurve_collector.calls import Call
-from tokencurve_collector.catalog.prices import listing_for
+from bisect import bisect, insort
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from operator import attrgetter
+from typing import NamedTuple
+
+from tokencurve.attributes import OVERFLOW
+from tokencurve.limits import FROM_SETTING
+from tokencurve.locations import is_loopback
+from tokencurve_collector.calls import Call, Series, stable_key
+from tokencurve_collector.catalog.entries import Entry
+
+FROM_CONFIG = "config"
+
+_SINCE = attrgetter("since_us")
 
 
-def set_limit(call: Call) -> None:
-    series = call.series
-    if call.context_limit is None and series.operation != "embeddings":
-        listed = limits.listed(series.provider, series.model, listing_for(series))
-        found = listed.limit(learned=None, window=None, max_output_tokens=None, accepted_tokens=0)
-        call.context_limit, call.limit_source = found or (None, None)
+class Lesson(NamedTuple):
+    """The columns of the limits table, in order."""
+
+    endpoint_key: int
+    since_us: int
+    tokens: int | None  # None once a longer prompt has got through
+
+
+class Limits:
+    def __init__(self, lessons: Iterable[Lesson] = ()) -> None:
+        self._lessons: dict[int, list[Lesson]] = defaultdict(list)
+        for lesson in sorted(lessons, key=_SINCE):
+            self._lessons[lesson.endpoint_key].append(lesson)
+
+    def learn(self, calls: Iterable[Call]) -> list[Lesson]:
+        """Returns what is new. A lesson holds for the calls that start after it."""
+        learned = {}
+        for call in calls:
+            if not (call.refusal_limit or self._lessons):
+                continue
+            known = self._learned(call)
+            if call.refusal_limit not in (None, known) or _accepted(call) > (known or 2**63):
+                lesson = Lesson(_endpoint_key(call.series), call.start_us, call.refusal_limit)
+                insort(self._lessons[lesson.endpoint_key], lesson, key=_SINCE)
+                learned[lesson[:2]] = lesson
+        return list(learned.values())
+
+    def apply(self, call: Call, entry: Entry) -> None:
+        # An embedding request holds many inputs, each with the whole limit to itself.
+        if call.limit_source == FROM_SETTING or call.series.operation == "embeddings":
+            return
+        if entry.configured_limit:
+            call.context_limit, call.limit_source = entry.configured_limit, FROM_CONFIG
+            return
+        call.context_limit, call.limit_source = entry.listed_limit.limit(
+            learned=call.refusal_limit or (self._learned(call) if self._lessons else None),
+            window=call.context_window,
+            max_output_tokens=call.max_output_tokens,
+            accepted_tokens=_accepted(call),
+        ) or (None, None)
+
+    def _learned(self, call: Call) -> int | None:
+        lessons = self._lessons.get(_endpoint_key(call.series), [])
+        count = bisect(lessons, call.start_us, key=_SINCE)
+        return lessons[count - 1].tokens if count else None
+
+
+def _accepted(call: Call) -> int:
+    return 0 if call.error == OVERFLOW else call.context_tokens or 0
+
+
+@lru_cache(maxsize=4096)
+def _endpoint_key(series: Series) -> int:
+    # Each service has a localhost of its own.
+    is_shared = series.host and not is_loopback(series.host)
+    place = (None if is_shared else series.service, series.host, series.port)
+    return stable_key(*place, series.requested_model)

@@ -21,6 +21,7 @@ def export(
     service: options.Service = None,
     model: options.Model = None,
     strategy: options.Strategy = None,
+    tag: options.Tag = None,
     demo: options.ReadDemo = False,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
@@ -32,7 +33,7 @@ def export(
     from tokencurve_collector.cli import reading
     from tokencurve_collector.store.queries import calls
 
-    filters = reading.filters(since, until, service, model, strategy)
+    filters = reading.filters(since, until, service, model, strategy, tag)
     with reading.connect(home, database_url, demo) as connection:
         rows = map(calls.figures, calls.all_calls(connection, filters))
         if output is Format.JSONL:

@@ -32,3 +32,6 @@ Until = Annotated[str | None, Option(metavar="TIME", help="Like --since; the end
 Service = Annotated[str | None, Option(metavar="NAME", help="Only this service.")]
 Model = Annotated[str | None, Option(metavar="NAME", help="Only this model.")]
 Strategy = Annotated[str | None, Option(metavar="NAME", help="Only this strategy.")]
+Tag = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="Only sessions with this tag. Repeatable.")
+]

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from tokencurve_collector import settings
 from tokencurve_collector.store.database import Database
-from tokencurve_collector.store.queries.filters import Filters, parse_time
+from tokencurve_collector.store.queries.filters import Filters, parse_tags, parse_time
 
 
 @contextmanager
@@ -25,5 +25,7 @@ def filters(
     service: str | None,
     model: str | None,
     strategy: str | None,
+    tags: list[str] | None,
 ) -> Filters:
-    return Filters(parse_time(since), parse_time(until), service, model, strategy)
+    times = parse_time(since), parse_time(until)
+    return Filters(*times, service, model, strategy, parse_tags(tags or ()))

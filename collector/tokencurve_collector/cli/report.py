@@ -48,6 +48,7 @@ def report(
     service: options.Service = None,
     model: options.Model = None,
     strategy: options.Strategy = None,
+    tag: options.Tag = None,
     demo: options.ReadDemo = False,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
@@ -57,7 +58,7 @@ def report(
 
     if (view is View.SESSION) != (session_id is not None):
         raise UserError("For one session, give its id like this: tokencurve report session ID")
-    filters = reading.filters(since, until, service, model, strategy)
+    filters = reading.filters(since, until, service, model, strategy, tag)
     limit = limit or (_TABLE_ROWS if output is Format.TABLE else None)
     with reading.connect(home, database_url, demo) as connection:
         shown = {

@@ -13,15 +13,17 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from tokencurve import attributes
 from tokencurve.attributes import MAX_COST_USD, MAX_TOKENS, label
 from tokencurve.fingerprint import Fingerprint
+from tokencurve.limits import FROM_SETTING
+from tokencurve.links import Links
 from tokencurve_collector.calls import (
     NANO_PER_USD,
     Call,
+    Outcome,
     decode_parts,
     encode_tags,
     series_of,
     stable_key,
 )
-from tokencurve_collector.catalog.limits import FROM_ERROR, FROM_SETTING
 
 # Agent and workflow spans repeat their children's usage, so only these count.
 _MODEL_CALLS = frozenset({"chat", "generate_content", "text_completion", "embeddings"})
@@ -38,6 +40,9 @@ _NAMES = frozenset(
         attributes.REQUEST_MODEL,
         attributes.RESPONSE_MODEL,
         attributes.RESPONSE_ID,
+        attributes.PREVIOUS_RESPONSE_ID,
+        attributes.AGENT,
+        attributes.CACHE_MISS_REASON,
         attributes.SESSION_ID,
         attributes.STRATEGY,
         attributes.SERVICE_TIER,
@@ -54,6 +59,10 @@ _COUNTS = frozenset(
         attributes.CONTEXT_TOKENS,
         attributes.CONTEXT_LIMIT,
         attributes.REFUSAL_LIMIT,
+        attributes.CONTEXT_WINDOW,
+        attributes.MAX_OUTPUT_TOKENS,
+        attributes.CACHE_LIFETIME_SECONDS,
+        attributes.PORT,
     }
 )
 
@@ -62,8 +71,8 @@ class BadSpanError(Exception):
     """Its message names the attribute at fault, and never quotes a value."""
 
 
-def read_call(span: Span, service: str, now_ns: int) -> Call | None:
-    """None for a span that is not a model call."""
+def read_span(span: Span, service: str, source: str, now_ns: int) -> Call | list[Outcome]:
+    """A span that is not a model call gives its outcomes, which most have none of."""
     names: dict[str, str] = {}
     counts: dict[str, int] = {}
     rest: dict[str, AnyValue] = {}
@@ -77,7 +86,10 @@ def read_call(span: Span, service: str, now_ns: int) -> Call | None:
         else:
             rest[key] = value
     if (operation := names.get(attributes.OPERATION)) not in _MODEL_CALLS:
-        return None
+        if operation == attributes.OUTCOME and (session_id := names.get(attributes.SESSION_ID)):
+            at_us = min(span.start_time_unix_nano, now_ns + _MAX_AHEAD_NS) // 1000
+            return _read_outcomes(stable_key(service, session_id), at_us, rest)
+        return []
 
     span_id, start_ns = span.span_id, span.start_time_unix_nano
     if len(span_id) != 8 or len(trace_id := span.trace_id) != 16:
@@ -93,6 +105,9 @@ def read_call(span: Span, service: str, now_ns: int) -> Call | None:
         names.get(attributes.HOST),
         names.get(attributes.RESPONSE_MODEL, requested),
         requested,
+        counts.get(attributes.PORT),
+        names.get(attributes.AGENT),
+        source,
     )
     call = Call(
         series,
@@ -102,11 +117,16 @@ def read_call(span: Span, service: str, now_ns: int) -> Call | None:
         trace_id,
         min(max(span.end_time_unix_nano - start_ns, 0), _MAX_DURATION_NS) // 1000,
     )
+    if len(parent := span.parent_span_id) == 8:
+        call.parent_span_id = int.from_bytes(parent, signed=True)
     if rest:
         _read_rest(call, rest, counts)
     if session_id := names.get(attributes.SESSION_ID):
         call.session_id, call.session_key = session_id, stable_key(service, session_id)
     call.response_id = names.get(attributes.RESPONSE_ID)
+    call.previous_response_id = names.get(attributes.PREVIOUS_RESPONSE_ID)
+    if (reason := names.get(attributes.CACHE_MISS_REASON)) and _ERROR_NAME.fullmatch(reason):
+        call.cache_miss_reason = reason
     call.service_tier = names.get(attributes.SERVICE_TIER)
     if error := names.get(attributes.ERROR):
         call.error = error if _ERROR_NAME.fullmatch(error) else "error"  # or it is a raw message
@@ -125,9 +145,23 @@ def read_call(span: Span, service: str, now_ns: int) -> Call | None:
         call.context_tokens = counts.get(attributes.CONTEXT_TOKENS, call.input_tokens)
     if limit := counts.get(attributes.CONTEXT_LIMIT):
         call.context_limit, call.limit_source = limit, FROM_SETTING
-    elif limit := counts.get(attributes.REFUSAL_LIMIT):
-        call.context_limit, call.limit_source = limit, FROM_ERROR
+    call.refusal_limit = counts.get(attributes.REFUSAL_LIMIT) or None
+    call.context_window = counts.get(attributes.CONTEXT_WINDOW)
+    call.max_output_tokens = counts.get(attributes.MAX_OUTPUT_TOKENS)
+    call.cache_lifetime_seconds = counts.get(attributes.CACHE_LIFETIME_SECONDS)
     return call
+
+
+def _read_outcomes(session_key: int, at_us: int, rest: dict[str, AnyValue]) -> list[Outcome]:
+    outcomes = []
+    for key, value in rest.items():
+        if key.startswith(attributes.OUTCOME_PREFIX):
+            figure = _scalar(value)
+            if not isinstance(figure, int | float) or not abs(figure) <= attributes.MAX_OUTCOME:
+                raise BadSpanError("an outcome is not a number within range")
+            name = label(key.removeprefix(attributes.OUTCOME_PREFIX))
+            outcomes.append(Outcome(session_key, name, at_us, float(figure)))
+    return outcomes[: attributes.MAX_TAGS]
 
 
 def _read_rest(call: Call, rest: dict[str, AnyValue], counts: dict[str, int]) -> None:
@@ -139,6 +173,8 @@ def _read_rest(call: Call, rest: dict[str, AnyValue], counts: dict[str, int]) ->
         elif key == attributes.FINGERPRINT:
             packed = value.bytes_value
             call.fingerprint = packed if Fingerprint.unpack(packed) else None
+        elif key == attributes.LINKS:
+            call.links = Links.unpack(value.bytes_value)
         elif key.startswith(attributes.TAG_PREFIX):
             if len(tags) < attributes.MAX_TAGS:
                 tags[label(key.removeprefix(attributes.TAG_PREFIX))] = label(_as_text(value))

@@ -1,6 +1,7 @@
 """OTLP over HTTP, with the status codes that exporters act on."""
 
 import asyncio
+from collections.abc import Callable
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
@@ -25,7 +26,7 @@ _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _STATUS_CODES: dict[type, int] = {UndecodableError: 400, TooLargeError: 413, BusyError: 503}
 
 
-def create_app(ingest: Ingest, token: str | None) -> Starlette:
+def create_app(ingest: Ingest, token: str | None, render_metrics: Callable[[], bytes]) -> Starlette:
     async def traces(request: Request) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         is_json = media_type == _JSON
@@ -41,9 +42,16 @@ def create_app(ingest: Ingest, token: str | None) -> Starlette:
     async def health(_: Request) -> Response:
         return PlainTextResponse("ok\n")
 
+    def metrics(_: Request) -> Response:
+        return Response(render_metrics(), media_type="text/plain; version=0.0.4")
+
     credential = BearerToken(token) if token else None
     return Starlette(
-        routes=[Route("/v1/traces", traces, methods=["POST"]), Route("/healthz", health)],
+        routes=[
+            Route("/v1/traces", traces, methods=["POST"]),
+            Route("/healthz", health),
+            Route("/metrics", metrics),
+        ],
         middleware=[Middleware(Gate, credential=credential, open_path="/healthz")],
     )
 

@@ -3,13 +3,14 @@
 import logging
 import queue
 import threading
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from tokencurve_collector.calls import Call
+from tokencurve_collector.calls import Call, Outcome
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.receive.otlp import (
     MAX_BODY_BYTES,
@@ -41,10 +42,12 @@ class _Job(NamedTuple):
 class Ingest:
     """Decoding shares the writer's thread: beside it, it would hold the GIL between SQLite rows."""
 
-    def __init__(self, store: Callable[[list[Call]], None]) -> None:
+    def __init__(self, store: Callable[[list[Call], list[Outcome]], int]) -> None:
+        """`store` returns the time before which it takes no calls."""
+        self.counts: Counter[str] = Counter()
         self._store = store
         self._waiting: queue.SimpleQueue[tuple[Export, Answer] | None] = queue.SimpleQueue()
-        self._waiting_bytes = 0
+        self.waiting_bytes = 0
         self._lock = threading.Lock()
         self._stopping = False
         self._fault: str | None = None  # why the latest commit failed
@@ -56,10 +59,11 @@ class Ingest:
         answer: Answer = Future()
         answer.set_running_or_notify_cancel()  # a sender that hangs up does not undo its export
         with self._lock:
-            if self._stopping or self._waiting_bytes + len(export.body) > _MAX_WAITING_BYTES:
+            if self._stopping or self.waiting_bytes + len(export.body) > _MAX_WAITING_BYTES:
                 answer.set_exception(BusyError("The collector is busy; try again."))
+                self.counts["busy"] += 1
             else:
-                self._waiting_bytes += len(export.body)
+                self.waiting_bytes += len(export.body)
                 self._waiting.put((export, answer))
         return answer
 
@@ -84,7 +88,7 @@ class Ingest:
 
     def _decode(self, export: Export, answer: Answer) -> _Job | None:
         with self._lock:
-            self._waiting_bytes -= len(export.body)
+            self.waiting_bytes -= len(export.body)
         try:
             received = decode(export)
         except (UndecodableError, TooLargeError) as refusal:
@@ -93,16 +97,17 @@ class Ingest:
             logger.exception("Could not decode an export. Please report this.")
             answer.set_exception(UndecodableError("The collector could not decode this export."))
         else:
-            if received.response.HasField("partial_success"):  # most exporters never read it
-                logger.warning("%s", received.response.partial_success.error_message)
             return _Job(received, answer)
+        self.counts["undecodable"] += 1
         return None
 
     def _commit(self, jobs: list[_Job]) -> None:
         calls = [call for job in jobs for call in job.received.calls]
+        outcomes = [outcome for job in jobs for outcome in job.received.outcomes]
+        cutoff_us = 0
         try:
-            if calls:
-                self._store(calls)
+            if calls or outcomes:
+                cutoff_us = self._store(calls, outcomes)
                 self._fault = None
         except Exception as error:
             if not isinstance(error, UserError) and len(jobs) > 1:
@@ -115,6 +120,18 @@ class Ingest:
             self._fault = fault
             for job in jobs:
                 job.answer.set_exception(BusyError("The database is unavailable; try again."))
+            self.counts["busy"] += len(jobs)
         else:
             for job in jobs:
-                job.answer.set_result(job.received.response)
+                self._acknowledge(job, cutoff_us)
+
+    def _acknowledge(self, job: _Job, cutoff_us: int) -> None:
+        response = job.received.response
+        if cutoff_us and (old := sum(call.start_us < cutoff_us for call in job.received.calls)):
+            response.partial_success.rejected_spans += old
+            response.partial_success.error_message = "A span was refused: its time has been pruned."
+        if response.HasField("partial_success"):  # most exporters never read it
+            logger.warning("%s", response.partial_success.error_message)
+            self.counts["rejected_spans"] += response.partial_success.rejected_spans
+        self.counts["stored"] += 1
+        job.answer.set_result(response)

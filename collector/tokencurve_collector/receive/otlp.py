@@ -17,8 +17,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from tokencurve import attributes
-from tokencurve_collector.calls import Call
-from tokencurve_collector.receive.gen_ai import BadSpanError, read_call
+from tokencurve_collector.calls import Call, Outcome
+from tokencurve_collector.receive.gen_ai import BadSpanError, read_span
 
 MAX_BODY_BYTES = 64 * 1024 * 1024  # as the specification advises, after decompression too
 
@@ -43,27 +43,32 @@ class Export(NamedTuple):
 
 class Received(NamedTuple):
     calls: list[Call]
+    outcomes: list[Outcome]
     response: ExportTraceServiceResponse
 
 
 def decode(export: Export) -> Received:
     """One bad span is reported as a partial success, and does not sink the others."""
     request = _parse(_decompress(export.body, export.encoding), export.is_json)
-    calls, response, now_ns = [], ExportTraceServiceResponse(), time.time_ns()
+    received, now_ns = Received([], [], ExportTraceServiceResponse()), time.time_ns()
+    calls, outcomes, response = received
     for resource_spans in request.resource_spans:
         service = attributes.DEFAULT_SERVICE
         for attribute in resource_spans.resource.attributes:
             if attribute.key == attributes.SERVICE:
                 service = attributes.label(attribute.value.string_value) or service
         for scope_spans in resource_spans.scope_spans:
+            source = attributes.label(scope_spans.scope.name)
             for span in scope_spans.spans:
                 try:
-                    if call := read_call(span, service, now_ns):
-                        calls.append(call)
+                    if isinstance(found := read_span(span, service, source, now_ns), Call):
+                        calls.append(found)
+                    else:
+                        outcomes += found
                 except BadSpanError as fault:
                     response.partial_success.rejected_spans += 1
                     response.partial_success.error_message = f"A span was refused: {fault}."
-    return Received(calls, response)
+    return received
 
 
 def _decompress(body: bytes, encoding: str) -> bytes:

@@ -1,17 +1,60 @@
-"""Writes many rows at once, on either database."""
+"""Reads and writes many rows at once, on either database.
 
-from collections.abc import Collection, Sequence
-from typing import Any
+Tuples go straight to the driver: binding dictionaries would cost more than the writes.
+"""
 
-from sqlalchemy import Connection, Table
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from msgspec import json
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Table,
+    any_,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
+Item = TypeVar("Item")
+
 _statements: dict[tuple[object, ...], str] = {}
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while some := list(islice(remaining, size)):
+        yield some
+
+
+def among(connection: Connection, column: Column[int], keys: Iterable[int]) -> ColumnElement[bool]:
+    """`column IN keys`, as one parameter however many there are."""
+    listed = json.encode(list(keys)).decode()
+    if connection.dialect.name == "sqlite":
+        return column.in_(select(func.json_each(listed).table_valued("value")))
+    return column == any_(literal(f"{{{listed[1:-1]}}}").cast(postgresql.ARRAY(BigInteger)))
 
 
 def insert_into(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that can say what to do on a conflict."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """`rows` hold every column in order, and none of their keys exists."""
+    if connection.dialect.name == "sqlite" or not rows:
+        return write_rows(connection, table, rows)
+    statement = f"COPY {table.name} ({', '.join(table.c.keys())}) FROM STDIN"
+    cursor: Any = connection.connection.cursor()
+    with cursor, cursor.copy(statement) as copy:
+        for row in rows:
+            copy.write_row(row)
+    return None
 
 
 def write_rows(
@@ -37,5 +80,37 @@ def write_rows(
         if changes:
             insert = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
         _statements[key] = str(insert.compile(dialect=connection.dialect))
-    # Tuples go straight to the driver: binding dictionaries would cost more than the insert.
     connection.exec_driver_sql(_statements[key], list(rows))
+
+
+def update_rows(
+    connection: Connection,
+    table: Table,
+    names: Sequence[str],
+    rows: Sequence[tuple[Any, ...]],
+    *,
+    add: bool = False,
+) -> None:
+    """Each row holds the values to set `names` to, or to add to them, and then its key."""
+    if rows:
+        mark = _mark(connection)
+        changes = ", ".join(f"{name} = {f'{name} + ' * add}{mark}" for name in names)
+        connection.exec_driver_sql(
+            f"UPDATE {table.name} SET {changes} WHERE {_by_key(connection, table)}", list(rows)
+        )
+
+
+def delete_rows(
+    connection: Connection, table: Table, keys: Sequence[tuple[Any, ...]], only_if: str = "TRUE"
+) -> None:
+    if keys:
+        statement = f"DELETE FROM {table.name} WHERE {_by_key(connection, table)} AND {only_if}"
+        connection.exec_driver_sql(statement, list(keys))
+
+
+def _by_key(connection: Connection, table: Table) -> str:
+    return " AND ".join(f"{column.name} = {_mark(connection)}" for column in table.primary_key)
+
+
+def _mark(connection: Connection) -> str:
+    return "?" if connection.dialect.name == "sqlite" else "%s"

@@ -51,6 +51,9 @@ class Database:
                 )
             except ArgumentError:
                 raise _malformed() from None
+        # store.bulk goes to the driver itself.
+        driver_error = self._engine.dialect.loaded_dbapi.Error
+        self._errors: tuple[type[Exception], ...] = (DBAPIError, driver_error)
 
     @property
     def file(self) -> Path | None:
@@ -102,6 +105,8 @@ class Database:
                 from alembic import command  # slow to import, and rarely needed
 
                 command.upgrade(alembic_config(connection), "head")
+            if not self.is_sqlite:
+                _distribute(connection)
 
     def _prepare_file(self, file: Path) -> None:
         try:
@@ -141,8 +146,8 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except DBAPIError as error:
-            reason = str(error.orig).partition("\n")[0].rpartition("failed: ")[2]
+        except self._errors as error:
+            reason = str(getattr(error, "orig", error)).partition("\n")[0].rpartition("failed: ")[2]
             reason = " ".join(reason.removeprefix("FATAL:").split()).rstrip(".")
             for secret in (self._url.password, *self._url.normalized_query.get("password", ())):
                 reason = reason.replace(secret, "***") if secret else reason
@@ -150,6 +155,19 @@ class Database:
                 f"Cannot use the database {self} ({reason}): check that it is available and "
                 "that the database URL is right."
             ) from None
+
+
+def _distribute(connection: Connection) -> None:
+    """At each start, not in one migration, since Citus may be added to a database in use."""
+    if not connection.scalar(text("SELECT 1 FROM pg_extension WHERE extname = 'citus'")):
+        return
+    connection.execute(text("SET LOCAL citus.multi_shard_modify_mode = 'sequential'"))
+    distribute = text(
+        "SELECT create_distributed_table(CAST(:table AS regclass), :column) WHERE NOT EXISTS "
+        "(SELECT FROM pg_dist_partition WHERE logicalrelid = CAST(:table AS regclass))"
+    )
+    for table, column in schema.SPREAD_BY.items():
+        connection.execute(distribute, {"table": table.name, "column": column})
 
 
 def alembic_config(connection: Connection) -> Any:

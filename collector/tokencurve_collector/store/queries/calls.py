@@ -6,14 +6,15 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, select
 
 from tokencurve_collector import wording
-from tokencurve_collector.calls import Call, Series, decode_tags, series_of
+from tokencurve_collector.calls import NANO_PER_USD, Call, Series, decode_tags, series_of
+from tokencurve_collector.store.bulk import among
 from tokencurve_collector.store.queries.filters import Filters
-from tokencurve_collector.store.schema import calls, series
+from tokencurve_collector.store.schema import calls, series, sessions
 
 _ROWS_PER_FETCH = 2000
 
 
-def _read(
+def read(
     connection: Connection, *conditions: ColumnElement[bool], **options: Any
 ) -> Iterator[Call]:
     known: dict[int, Series] = {}
@@ -26,15 +27,18 @@ def _read(
 
 
 def session_calls(connection: Connection, session_key: int) -> list[Call]:
-    return list(_read(connection, calls.c.session_key == session_key))
+    return list(read(connection, calls.c.session_key == session_key))
 
 
 def all_calls(connection: Connection, filters: Filters) -> Iterator[Call]:
     """Oldest first, in constant memory."""
     conditions = filters.during(calls.c.start_us)
-    if named := filters.named(series):
-        conditions.append(calls.c.series_key.in_(select(series.c.key).where(*named)))
-    return _read(connection, *conditions, yield_per=_ROWS_PER_FETCH)
+    if filters.tags:
+        conditions = [calls.c.session_key.in_(select(sessions.c.key).where(*filters.of_sessions()))]
+    elif named := filters.named(series):
+        keys = connection.scalars(select(series.c.key).where(*named))
+        conditions.append(among(connection, calls.c.series_key, keys))
+    return read(connection, *conditions, yield_per=_ROWS_PER_FETCH)
 
 
 def figures(call: Call) -> dict[str, Any]:
@@ -42,6 +46,7 @@ def figures(call: Call) -> dict[str, Any]:
         "timestamp": wording.timestamp(call.start_us),
         "service": call.series.service,
         "session_id": call.session_id,
+        "session_inferred": bool(call.inferred),
         "thread": call.thread,
         "turn": call.turn,
         "strategy": call.series.strategy,
@@ -58,6 +63,8 @@ def figures(call: Call) -> dict[str, Any]:
         "headroom_level": call.headroom_level,
         "turns_left": call.turns_left,
         "cache_verdict": call.cache_verdict,
+        "missed_tokens": call.missed_tokens,
+        "avoidable_usd": call.avoidable_nano and call.avoidable_nano / NANO_PER_USD,
         "cost_usd": call.cost_usd,
         "cost_source": call.cost_source,
         "error": call.error,

@@ -1,16 +1,21 @@
-"""Narrows a query to a time range, a service, a model or a strategy."""
+"""Narrows a query to a time range, a service, a model, a strategy or tags."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, func
+from sqlalchemy import ColumnElement, Table, func, or_
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from tokencurve.attributes import label
 from tokencurve_collector.analysis.totals import Totals
+from tokencurve_collector.calls import encode_tags
 from tokencurve_collector.errors import UserError
-from tokencurve_collector.store.schema import BUCKET_US
+from tokencurve_collector.store.schema import BUCKET_US, sessions
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -22,6 +27,7 @@ class Filters:
     service: str | None = None
     model: str | None = None
     strategy: str | None = None
+    tags: tuple[tuple[str, str], ...] = ()  # these select whole sessions
 
     def named(self, table: Table) -> list[ColumnElement[bool]]:
         wanted = {"service": self.service, "model": self.model, "strategy": self.strategy}
@@ -37,6 +43,34 @@ class Filters:
         if self.until_us is not None:
             conditions.append(first_us < self.until_us)
         return conditions
+
+    def of_sessions(self) -> list[ColumnElement[bool]]:
+        """Selects the sessions that touch the range, by their latest strategy and main model."""
+        conditions = self.named(sessions) + self.during(sessions.c.first_us, sessions.c.last_us)
+        for name, tag in self.tags:
+            # A quote inside a name is escaped, so this text can only be a whole pair.
+            pair = (encode_tags({label(name): label(tag)}) or "")[1:-1]
+            conditions.append(or_(*(_holds(sessions.c.tags, mark + pair) for mark in "{,")))
+        return conditions
+
+
+class _holds(FunctionElement[bool]):
+    """Whether one text holds another. SQLite's LIKE would ignore case."""
+
+    inherit_cache = True
+
+
+@compiles(_holds)
+def _compile_holds(element: _holds, compiler: SQLCompiler, **options: Any) -> str:
+    position = "instr" if compiler.dialect.name == "sqlite" else "strpos"
+    return f"{position}({compiler.process(element.clauses, **options)}) > 0"
+
+
+def parse_tags(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
+    pairs = [each.partition("=") for each in given]
+    if not all(name.strip() and equals for name, equals, _ in pairs):
+        raise UserError("Give a tag as name=value, such as user=u7.")
+    return tuple((name.strip(), tag.strip()) for name, _, tag in pairs)
 
 
 def parse_time(given: str | None) -> int | None:

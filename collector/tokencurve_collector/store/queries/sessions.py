@@ -85,7 +85,7 @@ _SELECT = select(*sessions.c[Session._fields[:-1]], *sessions.c[Totals._fields])
 
 
 def matching(filters: Filters, search: str = "") -> list[ColumnElement[bool]]:
-    conditions = filters.named(sessions) + filters.during(sessions.c.first_us, sessions.c.last_us)
+    conditions = filters.of_sessions()
     if search:
         conditions.append(sessions.c.session_id.icontains(label(search), autoescape=True))
     return conditions

@@ -1,0 +1,72 @@
+"""Sends an event to one URL: through Apprise if it knows the service, and else as our JSON."""
+
+import logging
+from functools import cached_property
+from hashlib import blake2s
+from typing import Any
+
+from tokencurve.headroom import WARNING
+from tokencurve.locations import is_loopback_url
+
+_TIMEOUT_SECONDS = 10
+
+
+def apprise_service(url: str) -> Any:
+    import apprise  # most collectors never send an alert
+
+    logging.getLogger("apprise").disabled = True  # its messages quote the URL
+    # With no icon, whose address would have each recipient fetch it from a third party.
+    asset = apprise.AppriseAsset(app_id="tokencurve", app_desc="tokencurve", app_url="")
+    asset.image_url_mask = asset.image_url_logo = ""
+    return apprise.Apprise.instantiate(url, asset=asset)
+
+
+class Target:
+    def __init__(self, url: str, number: int) -> None:
+        self.key = int.from_bytes(blake2s(url.encode(), digest_size=8).digest(), signed=True)
+        self._url, self._number = url, number
+
+    def __str__(self) -> str:
+        """Never the URL, which is a secret."""
+        return (
+            f"Target {self._number} ({self._service.service_name if self._service else 'webhook'})"
+        )
+
+    @cached_property
+    def _service(self) -> Any:
+        return apprise_service(self._url)
+
+    def send(self, event: dict[str, Any]) -> str | None:
+        """Returns what went wrong, in words that cannot hold the URL."""
+        return self._post(event) if self._service is None else self._notify(event)
+
+    def _notify(self, event: dict[str, Any]) -> str | None:
+        import apprise
+
+        result = apprise.Apprise(self._service).notify(
+            f"{event['message']}\n{event['link']}",
+            f"tokencurve {event['kind'].replace('_', ' ')} alert {event['id']}",
+            "warning" if event["level"] == WARNING else "failure",
+            body_format="text",
+            timeout=2 * _TIMEOUT_SECONDS,
+        )
+        return None if result else "refused or unreachable"
+
+    def _post(self, event: dict[str, Any]) -> str | None:
+        import httpx2
+
+        try:
+            with httpx2.stream(
+                "POST",
+                self._url,
+                json=event,
+                timeout=_TIMEOUT_SECONDS,
+                trust_env=not is_loopback_url(self._url),
+            ) as response:
+                return None if response.is_success else f"HTTP {response.status_code}"
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            return type(error).__name__
+
+
+def from_urls(urls: list[str]) -> list[Target]:
+    return [Target(url, number) for number, url in enumerate(dict.fromkeys(urls), 1)]

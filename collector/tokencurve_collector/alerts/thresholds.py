@@ -1,0 +1,86 @@
+"""The `[alerts]` table of config.toml: where alerts go, and what sets them off."""
+
+from functools import lru_cache
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
+
+from tokencurve import headroom
+from tokencurve.locations import is_web_url
+from tokencurve_collector.analysis.sessions import WarnAt
+from tokencurve_collector.calls import NANO_PER_USD, Series
+
+Share = Annotated[float, Field(gt=0, le=1)]
+Budget = Annotated[float, Field(gt=0, le=10**9)]
+
+
+def _target_url(given: SecretStr) -> SecretStr:
+    url = given.get_secret_value().strip()
+    if not is_web_url(url):
+        from tokencurve_collector.alerts.targets import apprise_service  # slow to import
+
+        if apprise_service(url) is None:
+            raise ValueError("each must be an http(s):// URL, or one that Apprise accepts")
+    return SecretStr(url)
+
+
+class _Levels(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    warning_fill: Share = headroom.WARNING_FILL
+    warning_turns: Annotated[int, Field(ge=0, le=1000)] = headroom.WARNING_TURNS
+    cache_drop: Share = 0.5  # of a service's usual hit ratio
+    session_cost_usd: Budget | None = None
+    daily_spend_usd: Budget | None = None
+
+
+class Override(_Levels):
+    service: str | None = None
+    model: str | None = None
+    strategy: str | None = None
+
+    def covers(self, service: str, model: str | None, strategy: str | None) -> bool:
+        return (
+            self.service in (None, service)
+            and self.model in (None, model)
+            and self.strategy in (None, strategy)
+        )
+
+
+class AlertConfig(_Levels):
+    notify: list[Annotated[SecretStr, AfterValidator(_target_url)]] = []
+    overrides: list[Override] = []
+
+
+class Thresholds:
+    def __init__(self, config: AlertConfig) -> None:
+        self._config = config
+        self.warn_at = lru_cache(4096)(self._warn_at)
+        self.session_budget_nano = lru_cache(4096)(self._session_budget_nano)
+        everything = Override(daily_spend_usd=config.daily_spend_usd)
+        # Each is a budget for the sum of what it covers.
+        self.daily_budgets = [o for o in (everything, *config.overrides) if o.daily_spend_usd]
+        self.has_session_budgets = any(o.session_cost_usd for o in (config, *config.overrides))
+
+    def cache_drop(self, service: str) -> float:
+        return self._levels(service, [None], None).cache_drop
+
+    def _warn_at(self, series: Series) -> WarnAt:
+        levels = self._levels_of(series)
+        return WarnAt(levels.warning_fill, levels.warning_turns)
+
+    def _session_budget_nano(self, series: Series) -> int | None:
+        usd = self._levels_of(series).session_cost_usd
+        return round(usd * NANO_PER_USD) if usd else None
+
+    def _levels_of(self, series: Series) -> _Levels:
+        return self._levels(series.service, [series.model, series.request_model], series.strategy)
+
+    def _levels(self, service: str, models: list[str | None], strategy: str | None) -> _Levels:
+        """Of the overrides that apply, the last to name a level sets it."""
+        levels: _Levels = self._config
+        for override in self._config.overrides:
+            if any(override.covers(service, model, strategy) for model in models):
+                named = override.model_fields_set & _Levels.model_fields.keys()
+                levels = levels.model_copy(update=override.model_dump(include=named))
+        return levels

@@ -1,0 +1,187 @@
+"""Runs sessions forward over their calls, and stores what that changes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, delete, select
+
+from tokencurve_collector.analysis.sessions import SessionState, WarnAt, advance, judge_headroom
+from tokencurve_collector.analysis.threads import Thread
+from tokencurve_collector.calls import Call, Series, encode_tags
+from tokencurve_collector.catalog.limits import Lesson, Limits
+from tokencurve_collector.catalog.prices import Catalog
+from tokencurve_collector.store import schema
+from tokencurve_collector.store.bulk import among, update_rows, write_rows
+from tokencurve_collector.store.ledger import Ledger
+from tokencurve_collector.store.queries.calls import read
+
+# A late call reruns at most this many calls before it, which takes a few milliseconds.
+_CALLS_PER_CHECKPOINT = 128
+_DERIVED = (
+    *("thread", "turn", "cache_verdict", "missed_tokens", "avoidable_nano", "reread_tokens"),
+    *("context_limit", "limit_source", "headroom_level", "turns_left"),
+)
+
+_derived = attrgetter(*_DERIVED)
+_position = attrgetter("start_us", "span_id")
+_encode_state = msgspec.msgpack.Encoder().encode
+_decode_state = msgspec.msgpack.Decoder(SessionState).decode
+_calls, _checkpoints = schema.calls.c, schema.checkpoints.c
+
+
+class Policy(NamedTuple):
+    """What the settings say about how calls are priced and judged."""
+
+    catalog: Catalog
+    warn_at: Callable[[Series], WarnAt]
+
+
+class Derivation:
+    """One transaction's work. The caller holds the locks of the sessions that it names."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        policy: Policy,
+        see: Callable[[Call, Thread | None], None] = lambda *_: None,
+    ) -> None:
+        self._connection, self._see = connection, see
+        self._catalog, self._warn_at = policy
+        self.ledger = Ledger()
+        self.limits = Limits(map(Lesson._make, connection.execute(select(schema.limits))))
+        self._summaries: dict[int, tuple[Any, ...]] = {}
+        self._checkpoints: dict[tuple[int, int], bytes] = {}
+        self._corrections: list[tuple[Any, ...]] = []
+
+    def derive(self, added: Sequence[Call], disturbed: Iterable[Call] = ()) -> None:
+        """`added` are in order, and not stored yet. Sessions rerun from their `disturbed` calls."""
+        by_session: dict[int, list[Call]] = defaultdict(list)
+        for call in added:
+            if call.session_key is None:
+                self.judge_alone(call)
+                self._see(call, None)
+                self.ledger.add(call)
+            else:
+                by_session[call.session_key].append(call)
+        earliest = {key: calls[0] for key, calls in by_session.items()}
+        for call in disturbed:
+            if (key := call.session_key) is not None:
+                earliest[key] = min(earliest.get(key, call), call, key=_position)
+
+        states = self._states(earliest)
+        for key, first in earliest.items():
+            state = states.get(key) or SessionState()
+            if first.position <= state.last_position:
+                state = self._rerun(key, state, first.start_us, by_session[key])
+            else:
+                for call in by_session[key]:
+                    self._advance(state, call)
+                    self.ledger.add(call)
+            self._summaries[key] = _summary(first, state)
+
+    def judge_alone(self, call: Call) -> None:
+        self.limits.apply(call, self._catalog.entry(call.series))
+        judge_headroom(Thread(1), call, self._warn_at(call.series))
+
+    def freeze(self, keys: Iterable[int], before_us: int) -> None:
+        """Save the state of sessions at a moment, so that the calls before it can be deleted."""
+        for key, current in self._states(keys).items():
+            state, calls = self._resume(key, current, before_us, before_us)
+            for call in calls:
+                self._advance(state, call)
+            of_session = _checkpoints.session_key == key
+            self._connection.execute(
+                delete(schema.checkpoints).where(of_session, _checkpoints.start_us < before_us)
+            )
+            self._checkpoints = {k: v for k, v in self._checkpoints.items() if k[0] != key}
+            self._checkpoints[key, state.last_position[0]] = _encode_state(state)
+
+    def finish(self) -> None:
+        connection = self._connection
+        update_rows(connection, schema.calls, _DERIVED, self._corrections)
+        checkpoints = [(*key, state) for key, state in self._checkpoints.items()]
+        write_rows(connection, schema.checkpoints, checkpoints, replace=["state"])
+        entry = self._catalog.entry
+        self.ledger.write(connection, self._summaries, lambda series: entry(series).price_entry)
+
+    def _states(self, keys: Iterable[int]) -> dict[int, SessionState]:
+        sessions = schema.sessions.c
+        query = select(sessions.key, sessions.state).where(
+            among(self._connection, sessions.key, keys)
+        )
+        return {key: _decode_state(state) for key, state in self._connection.execute(query).all()}
+
+    def _advance(self, state: SessionState, call: Call) -> None:
+        entry = self._catalog.entry(call.series)
+        self.limits.apply(call, entry)
+        self._see(call, advance(state, call, entry.caching, self._warn_at(call.series)))
+        if call.missed_tokens or call.avoidable_nano is not None:
+            self._catalog.price_miss(call)
+        if state.calls % _CALLS_PER_CHECKPOINT == 0 and call.session_key is not None:
+            self._checkpoints[call.session_key, call.start_us] = _encode_state(state)
+
+    def _rerun(
+        self, key: int, current: SessionState, from_us: int, arrived: list[Call]
+    ) -> SessionState:
+        state, stored = self._resume(key, current, from_us, 2**63 - 1)
+        if current.calls >= _CALLS_PER_CHECKPOINT:
+            outdated = (_checkpoints.session_key == key, _checkpoints.start_us >= from_us)
+            self._connection.execute(delete(schema.checkpoints).where(*outdated))
+        new = set(map(_position, arrived))
+        for call in sorted([*stored, *arrived], key=_position):
+            before = None if call.position in new else copy(call)
+            self._advance(state, call)
+            if before is None:
+                self.ledger.add(call)
+            elif call != before:
+                self.ledger.subtract(before)
+                self.ledger.add(call)
+                self._corrections.append((*_derived(call), *call.position))
+        return state
+
+    def _resume(
+        self, key: int, current: SessionState, before_us: int, until_us: int
+    ) -> tuple[SessionState, list[Call]]:
+        """The latest saved state before a moment, and the stored calls that follow it."""
+        saved = self._connection.scalar(
+            select(_checkpoints.state)
+            .where(_checkpoints.session_key == key, _checkpoints.start_us < before_us)
+            .order_by(_checkpoints.start_us.desc())
+            .limit(1)
+        )
+        state = _decode_state(saved) if saved else SessionState()
+        # An id that is used again after its session was pruned starts afresh.
+        since_us = max(state.last_position[0], current.first_us)
+        during = (_calls.start_us >= since_us, _calls.start_us < until_us)
+        calls = read(self._connection, _calls.session_key == key, *during)
+        return state, [call for call in calls if call.position > state.last_position]
+
+
+def _summary(call: Call, state: SessionState) -> tuple[Any, ...]:
+    thread = state.fullest_thread() or Thread(0)
+    return (
+        call.session_key,
+        call.series.service,
+        call.session_id,
+        state.first_us,
+        state.last_position[0],
+        state.strategy,
+        state.model,
+        encode_tags(state.tags),
+        thread.number or None,
+        thread.turns,
+        thread.context_tokens,
+        thread.context_limit,
+        thread.growth_tokens,
+        thread.headroom_tokens,
+        thread.turns_left,
+        thread.level,
+        thread.limit_source,
+        state.inferred,
+        state.switched_strategy,
+        _encode_state(state),
+    )
