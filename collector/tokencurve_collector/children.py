@@ -20,6 +20,7 @@ class DashboardOptions(msgspec.Struct):
     password: str | None
     collector_url: str
     simulated: bool
+    catalog_json: str
 
 
 class DemoOptions(msgspec.Struct):

@@ -21,12 +21,16 @@ COLUMNS = {
     "model": Column("Model"),
     "sessions": Column("Sessions", "count"),
     "calls": Column("Calls", "count", "Requests to a model, failed ones included."),
-    "calls_per_session": Column("Calls per session", "count"),
+    "tag": Column("Tag"),
+    "price_entry": Column("Price entry", "text", "The entry of genai-prices that it matched."),
     "thread": Column("Thread", "count", "A line of conversation. A side call starts its own."),
     "turn": Column("Turn", "count", "The call's position in its thread."),
     "turns": Column("Turns", "count", "Calls in the session's fullest thread."),
     "input_tokens": Column("Input", "count", "Billed prompt tokens, cached ones included."),
-    "input_tokens_per_session": Column("Input per session", "count"),
+    "input_tokens_per_session": Column("Input", "count", "Billed prompt tokens a session."),
+    "turns_per_session": Column("Turns", "figure", "The mean length of a session's main thread."),
+    "first_chunk_seconds": Column("First chunk", "seconds", "The mean wait for a stream to start."),
+    "overflow_rate": Column("Overflowed", "ratio", "Sessions in which a prompt did not fit."),
     "cache_read_tokens": Column("Cache read", "count", "Input tokens read from the cache."),
     "cache_write_tokens": Column("Cache write", "count", "Input tokens written to the cache."),
     "output_tokens": Column("Output", "count", "Billed generated tokens, reasoning included."),
@@ -46,7 +50,29 @@ COLUMNS = {
     "headroom_level": Column("Level"),
     "level": Column("Level"),
     "cost_usd": Column("Cost", "usd", "At list prices, unless the provider reported its own."),
-    "cost_usd_per_session": Column("Cost per session", "usd", "The mean over whole sessions."),
+    "cost_usd_per_session": Column("Mean cost", "usd", "Of a whole session."),
+    "median_cost_usd": Column(
+        "Median cost", "usd", "Of a session; from a sample of a large group."
+    ),
+    "cost_usd_per_1000_sessions": Column("Per 1,000 sessions", "usd"),
+    "result": Column("Result", "text", "Its cost against the baseline's, at 95% confidence."),
+    "outcome": Column("Outcome", "text", "A figure that the app gave to outcome()."),
+    "mean": Column("Mean", "figure"),
+    "share_of_turns": Column("Of turns", "ratio", "Of the calls after the first of a thread."),
+    "missed_tokens": Column("Paid again", "count", "Tokens that were kept, but not read."),
+    "avoidable_usd": Column(
+        "Avoidable", "usd", "What misses cost beyond reading the kept tokens from the cache."
+    ),
+    "cache_saving_usd": Column(
+        "Saved by caching", "usd", "Against no cache at all, net of the premium on writes."
+    ),
+    "fix": Column("Fix"),
+    "limit_source": Column("Limit from", "text", "Where the context limit came from."),
+    "peak_context_tokens": Column("Peak context", "count", "The longest prompt."),
+    "break_even_turn": Column(
+        "Break-even turn", "count", "From which it has cost less than replay, if within 500 more."
+    ),
+    "overflow_turn": Column("Overflow turn", "count", "The first turn that does not fit."),
     "error": Column("Error"),
     "message": Column("Alert"),
     "delivery": Column("Delivery"),
@@ -58,6 +84,8 @@ _SPELLINGS: dict[str, Callable[[Any], str]] = {
     "count": lambda number: f"{number:,.0f}",
     "ratio": wording.percent,
     "usd": wording.usd,
+    "figure": wording.figure,
+    "seconds": lambda seconds: f"{seconds:.2f} s",
 }
 
 
@@ -65,7 +93,7 @@ def spell(name: str, row: Mapping[str, Any]) -> str:
     """Unknown is never shown as zero, and a cost that leaves calls out is marked as a floor."""
     kind, figure = COLUMNS[name].kind, row[name]
     if figure is None:
-        if kind == "usd" and row.get("input_tokens") is not None:
+        if kind == "usd" and name != "avoidable_usd" and row.get("input_tokens") is not None:
             return "unpriced"
         return wording.hit_ratio(None) if name == "cache_hit_ratio" else "-"
     is_floor = kind == "usd" and (row.get("unmeasured_calls") or row.get("unpriced_calls"))

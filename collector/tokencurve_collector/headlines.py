@@ -1,19 +1,37 @@
 """The sentence that opens each page and each report."""
 
-from itertools import groupby
+import json
 
-from tokencurve.headroom import OVERFLOWED
+from tokencurve.headroom import OVERFLOWED, SEVERITY
 from tokencurve_collector import wording
+from tokencurve_collector.analysis.findings import CAUSES, Finding
 from tokencurve_collector.analysis.totals import Totals
+from tokencurve_collector.store.queries.filters import Filters
 from tokencurve_collector.store.queries.sessions import Census, Session
 from tokencurve_collector.store.queries.spend import Group
-from tokencurve_collector.store.queries.strategies import Strategy
+from tokencurve_collector.store.queries.status import Unpriced
 from tokencurve_collector.wording import counted, percent
 
 NO_CALLS = "No calls match."
 NO_SESSIONS = "No sessions match."
-HOW_TO_TAG = "To follow a conversation, make its calls inside tokencurve.session(chat_id)."
-HOW_TO_SET_LIMIT = 'Give the limit with instrument(context_limits={"model-name": 8192}).'
+HOW_TO_TAG = (
+    "Calls become a session when one resends a message of another, or when they are made inside "
+    "tokencurve.session(chat_id)."
+)
+WHOLE_SESSIONS = "A tag selects whole sessions, each under its main model and its start time."
+HOW_TO_SET_LIMIT = "Put each model's own limit in config.toml, then run `tokencurve reprice`:"
+HOW_TO_SET_PRICE = (
+    "Give each a price in config.toml, or an entry under [aliases] if it is a deployment of a "
+    "listed model, then run `tokencurve reprice`:"
+)
+LIMIT_SOURCES = {
+    "setting": "set by the app",
+    "config": "set in config.toml",
+    "error": "named in an overflow error",
+    "input_cap": "the model's input cap",
+    "catalog": "the model's listed window",
+}
+_LISTED_MODELS = 5
 
 
 def spend(totals: Totals) -> str:
@@ -34,6 +52,8 @@ def cache(totals: Totals, groups: list[Group]) -> str:
     if totals.cache_hit_ratio is None:
         return "None of these calls reports its cache use." if totals.calls else NO_CALLS
     sentence = f"{percent(totals.cache_hit_ratio)} of input tokens were read from the cache."
+    if totals.avoidable_usd:
+        return f"{sentence} Avoidable misses cost {wording.usd(totals.avoidable_usd)}."
     reporting = [group for group in groups if group.totals.cache_hit_ratio is not None]
     if len(reporting) < 2:
         return sentence
@@ -43,16 +63,80 @@ def cache(totals: Totals, groups: list[Group]) -> str:
     )
 
 
-def headroom(census: Census) -> str:
+def trend(change: float | None, filters: Filters) -> str | None:
+    if change is None:
+        return None
+    way = (
+        f"{percent(abs(change))} {'more' if change > 0 else 'less'} than"
+        if change
+        else "as much as"
+    )
+    if filters.since_us is None:
+        return f"The last 7 days cost {way} the 7 before."
+    return f"That is {way} in the period before."
+
+
+def finding(found: Finding) -> str:
+    misses = found.misses
+    where = f"{misses.service} ({misses.strategy})" if misses.strategy else misses.service
+    if found.avoidable_usd:
+        harm = f"cost {wording.usd(found.avoidable_usd)}"
+    else:
+        harm = f"sent {wording.tokens(misses.missed_tokens)} tokens through the model again"
+    what = CAUSES[misses.verdict].what
+    return f"{what} on {percent(found.share_of_turns)} of turns in {where}, which {harm}."
+
+
+def savings(totals: Totals) -> str | None:
+    if not (saved := totals.saving_usd):
+        return None
+    sentence = f"Caching saved {wording.usd(saved)}, net of the premium on writes."
+    if saved < 0:
+        sentence = f"Caching cost {wording.usd(-saved)} more in writes than its reads saved."
+    if not totals.unread_write_tokens:
+        return sentence
+    return (
+        f"{sentence} {wording.tokens(totals.unread_write_tokens)} written tokens, worth "
+        f"{wording.usd(totals.unread_write_usd)}, were not read by a next turn."
+    )
+
+
+def headroom(census: Census, nearest: Session | None) -> str:
     if not census.sessions:
         return "No session has made a call in the last hour."
     live = counted(census.sessions, "live session")
-    if census.at_risk:
-        verb = "is" if census.at_risk == 1 else "are"
-        return f"{census.at_risk:,} of {live} {verb} near or past the context limit."
-    if census.unknown_limit:
-        return f"The context limit is unknown for {census.unknown_limit:,} of {live}."
-    return f"{live}, none near the context limit."
+    if not census.at_risk:
+        if census.unknown_limit:
+            return f"The context limit is unknown for {census.unknown_limit:,} of {live}."
+        return f"{live}, none near the context limit."
+    verb = "is" if census.at_risk == 1 else "are"
+    at_risk = f"{census.at_risk:,} of {live} {verb} near or past the context limit."
+    if nearest is None or not SEVERITY[nearest.headroom_level]:
+        return at_risk
+    full = f"{percent(nearest.fill)} full{_room(nearest)}"
+    return f"{nearest.session_id} in {nearest.service} overflows next: {full}. {at_risk}"
+
+
+def limit_settings(models: list[str]) -> str:
+    """The lines of config.toml that give these models a limit."""
+    return "\n".join(["[context_limits]", *(f"{_toml(model)} = 8192" for model in models)])
+
+
+def price_settings(unpriced: list[Unpriced]) -> str:
+    """The lines of config.toml that give these models a price, once the blanks are filled."""
+    models = dict.fromkeys(each.model for each in unpriced if each.model)
+    return "\n\n".join(
+        f"[[prices]]\nmodel = {_toml(model)}\ninput = ...   # USD a million tokens\noutput = ..."
+        for model in list(models)[:_LISTED_MODELS]
+    )
+
+
+def _toml(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+def _room(shown: Session) -> str:
+    return "" if shown.turns_left is None else f", with {wording.turns_left(shown.turns_left)}"
 
 
 def listed_sessions(shown: int, total: int) -> str:
@@ -71,23 +155,4 @@ def session(shown: Session) -> str:
     holds = f"On turn {shown.turns:,} the context holds {shown.context_tokens:,} tokens"
     if shown.context_limit is None:
         return f"{holds}. The model's limit is unknown."
-    room = "" if shown.turns_left is None else f", with {wording.turns_left(shown.turns_left)}"
-    return f"{holds}, {percent(shown.fill)} of its {shown.context_limit:,} limit{room}."
-
-
-def strategies(found: list[Strategy]) -> list[str]:
-    """Plain averages. They are no verdict, since few sessions can differ by chance."""
-    sentences = []
-    named = [each for each in found if each.strategy and each.cost_usd_per_session is not None]
-    for service, group in groupby(named, lambda each: each.service):
-        averages = [
-            f"{'at least ' * each.totals.is_floor}{wording.usd(each.cost_usd_per_session)} "
-            f"with {each.strategy}"
-            for each in group
-        ]
-        if len(averages) > 1:
-            listed = f"{', '.join(averages[:-1])} and {averages[-1]}"
-            sentences.append(f"In {service}, a session averaged {listed}.")
-    if sentences or not found:
-        return sentences or [NO_SESSIONS]
-    return ["No service has two priced strategies to compare. Name one with session(strategy=…)."]
+    return f"{holds}, {percent(shown.fill)} of its {shown.context_limit:,} limit{_room(shown)}."

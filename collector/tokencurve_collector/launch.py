@@ -7,6 +7,7 @@ import subprocess
 from contextlib import AbstractContextManager, ExitStack, suppress
 
 from tokencurve_collector import collector
+from tokencurve_collector.catalog.config import CatalogConfig
 from tokencurve_collector.children import DashboardOptions, DemoOptions, child
 from tokencurve_collector.errors import NoDataYetError, UserError
 from tokencurve_collector.network import listen, local_url, serve
@@ -86,5 +87,8 @@ def _dashboard(settings: Settings, *, simulated: bool) -> Helper:
         password=password.get_secret_value() if password else None,
         collector_url=settings.endpoint or local_url(settings.host, settings.port),
         simulated=simulated,
+        catalog_json=settings.model_dump_json(
+            include=set(CatalogConfig.model_fields), by_alias=True
+        ),
     )
     return child("tokencurve_dashboard", options)

@@ -21,6 +21,8 @@ def usd(amount: float | None) -> str:
     """Cents, or three significant digits below a dollar, since one call may cost $0.0004."""
     if amount is None:
         return "unpriced"
+    if amount < 0:
+        return f"-{usd(-amount)}"
     decimals = 2 - math.floor(math.log10(amount)) if 0 < amount < 1 else 2
     return f"${amount:,.{decimals}f}"
 
@@ -46,7 +48,12 @@ def percent(ratio: float | None) -> str:
     # "100%" must mean all of it, and "0%" none.
     if 0.995 <= ratio < 1:
         return f"{math.floor(ratio * 1000) / 10}%"
-    return "<1%" if 0 < ratio <= 0.005 else f"{ratio:.0%}"
+    return "<1%" if 0 < ratio <= 0.005 else f"{ratio:,.0%}"
+
+
+def figure(number: float) -> str:
+    """Three significant digits, of a number that the app chose the scale of."""
+    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
 
 
 def hit_ratio(ratio: float | None) -> str:

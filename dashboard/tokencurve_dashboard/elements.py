@@ -1,17 +1,26 @@
-"""Text, figures and tables. All go through escaped HTML, so names from spans stay text."""
+"""Text, figures and charts. All go through escaped HTML, so names from spans stay text."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Sequence
+from functools import cache
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import streamlit as st
 from plotly.graph_objects import Figure
 
-from tokencurve_collector.columns import COLUMNS, spell
-from tokencurve_dashboard.view import session_link, viewer_zone
+from tokencurve_collector import headlines
+from tokencurve_collector.analysis.findings import CAUSES
+from tokencurve_collector.columns import COLUMNS
+from tokencurve_collector.store.queries.cache import Advice
+from tokencurve_dashboard import server
+from tokencurve_dashboard.view import session_link
 
-Row = Mapping[str, Any]
+
+class Metric(NamedTuple):
+    label: str
+    figure: str  # one of ours, and never a name
+    definition: str | None
+    change: str | None = None
 
 
 def _paragraph(style: str, text: str | None) -> None:
@@ -23,8 +32,8 @@ def lead(*sentences: str) -> None:
     st.html("".join(f'<p class="tc-lead">{escape(sentence)}</p>' for sentence in sentences))
 
 
-def note(text: str | None) -> None:
-    _paragraph("note", text)
+def note(*sentences: str | None) -> None:
+    _paragraph("note", " ".join(filter(None, sentences)))
 
 
 def heading(text: str) -> None:
@@ -35,50 +44,61 @@ def banner(text: str) -> None:
     _paragraph("banner", text)
 
 
-def metrics(*figures: tuple[str, str, str | None]) -> None:
-    """Each is a label, a figure of ours (never a name) and its definition."""
-    for column, (label, figure, definition) in zip(st.columns(len(figures)), figures, strict=True):
-        column.metric(label, figure.replace("$", r"\$"), help=definition, border=True)
+def anchor(text: str, address: str) -> str:
+    return f'<a href="{escape(address)}">{escape(text)}</a>'
 
 
-def defined(name: str, figure: str, label: str | None = None) -> tuple[str, str, str | None]:
-    return label or COLUMNS[name].heading, figure, COLUMNS[name].definition
+def link(text: str, address: str) -> None:
+    st.html(f'<p style="margin:0">{anchor(text, address)}</p>')
 
 
-def chart(title: str, figure: Figure) -> None:
+def settings(how: str, lines: str) -> None:
+    note(how)
+    st.code(lines, language="toml")
+
+
+def findings(advice: Sequence[Advice]) -> None:
+    cards = []
+    for found, examples in advice:
+        links = ", ".join(
+            anchor(each, session_link(found.misses.service, each)) for each in examples
+        )
+        cards.append(
+            f"<li><b>{escape(headlines.finding(found))}</b>"
+            f"{escape(CAUSES[found.misses.verdict].fix)}{f' See {links}.' * bool(links)}</li>"
+        )
+    st.html(f'<ol class="tc-findings">{"".join(cards)}</ol>')
+
+
+def metrics(*figures: Metric) -> None:
+    for column, metric in zip(st.columns(len(figures)), figures, strict=True):
+        column.metric(
+            metric.label,
+            metric.figure.replace("$", r"\$"),
+            metric.change,
+            delta_color="inverse",  # more spend is the bad way
+            help=metric.definition,
+            border=True,
+            height="stretch",
+        )
+
+
+def defined(name: str, figure: str, label: str | None = None) -> Metric:
+    return Metric(label or COLUMNS[name].heading, figure, COLUMNS[name].definition)
+
+
+def chart(title: str, figure: Figure, caption: str | None = None) -> None:
     heading(title)
-    st.plotly_chart(figure, key=title, config={"displayModeBar": False}, alt=title)
+    note(caption)
+    drawing = {"figure": figure.to_json(), "height": figure.layout.height, "title": title}
+    _chart_component()(key=title, data=drawing | {"plotly": f".{server.PLOTLY_PATH}"})
 
 
-def table(rows: Sequence[Row], columns: str) -> None:
-    names = columns.split()
-    head = "".join(map(_heading_cell, names))
-    body = "".join(f"<tr>{''.join(_cell(name, row) for name in names)}</tr>" for row in rows)
-    st.html(
-        '<div class="tc-scroll"><table class="tc-table">'
-        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+@cache
+def _chart_component() -> Any:
+    return st.components.v2.component(
+        "tokencurve_chart",
+        html='<div class="tc-chart" role="img"></div>',
+        js=(server.APP_FOLDER / "chart.js").read_text(encoding="utf-8"),
+        isolate_styles=False,  # Plotly keeps its styles in the document's head
     )
-
-
-def _heading_cell(name: str) -> str:
-    column = COLUMNS[name]
-    hover = f' title="{escape(column.definition)}"' if column.definition else ""
-    return f'<th class="{column.kind}"{hover}>{column.heading}</th>'
-
-
-def _cell(name: str, row: Row) -> str:
-    kind, figure = COLUMNS[name].kind, row[name]
-    content = escape(spell(name, row))
-    if figure is None:
-        pass
-    elif kind == "time":
-        content = f"{datetime.fromisoformat(figure).astimezone(viewer_zone()):%b %d, %H:%M:%S}"
-    elif name in ("session_id", "message") and row["session_id"]:
-        link = escape(session_link(row["service"], row["session_id"]))
-        content = f'<a href="{link}">{content}</a>'
-    elif name.endswith("level"):
-        content = f'<span class="tc-level {content}">{content}</span>'
-    elif name == "fill":
-        bar = f'<span style="width:{figure:.1%}"></span>'
-        content += f'<span class="tc-meter {row["headroom_level"]}">{bar}</span>'
-    return f'<td class="{kind} {name}">{content}</td>'

@@ -11,7 +11,15 @@ from tokencurve_collector.errors import NoDataYetError, UserError
 from tokencurve_collector.store.queries import alerts, spend
 from tokencurve_collector.store.queries.filters import Filters
 from tokencurve_dashboard import elements, server
-from tokencurve_dashboard.pages import cache, headroom, overview, session, sessions, strategies
+from tokencurve_dashboard.pages import (
+    cache,
+    headroom,
+    overview,
+    session,
+    sessions,
+    strategies,
+    whatif,
+)
 from tokencurve_dashboard.view import View, choose_filters
 
 _POLL_SECONDS = 0.5
@@ -22,6 +30,7 @@ _STYLE = (server.APP_FOLDER / "style.css").read_text(encoding="utf-8")
 def draw() -> None:
     st.set_page_config(page_icon=_ICON, layout="wide")
     st.logo(_ICON)
+    began = time.monotonic()
     view: View
 
     def page(title: str, draw_body: Callable[[View], None], **options: Any) -> Any:
@@ -33,6 +42,7 @@ def draw() -> None:
         page("Cache", cache.draw),
         page("Headroom", headroom.draw),
         page("Strategies", strategies.draw),
+        page("What-if", whatif.draw),
         page("Session", session.draw, visibility="hidden"),
     ]
     chosen = st.navigation(pages, position="top")
@@ -43,27 +53,28 @@ def draw() -> None:
         elements.banner("Simulated data. These apps and their provider exist only in this demo.")
     try:
         with server.site.database.reading() as connection:
-            if spend.stored_calls(connection):
-                # Outside the page, or Streamlit would clear them on the way to the next one.
-                filters = Filters() if chosen.title == "Session" else choose_filters(connection)
-                view = View(connection, filters)
-                chosen.run()
-            else:
-                _welcome()
+            if not spend.stored_calls(connection):
+                raise NoDataYetError
+            # Outside the page, or Streamlit would clear them on the way to the next one.
+            filters = Filters() if chosen.title == "Session" else choose_filters(connection)
+            view = View(connection, filters)
+            chosen.run()
     except NoDataYetError:
-        _welcome()
+        if chosen.title == "What-if":
+            whatif.draw(None)
+        else:
+            _welcome()
     except UserError as error:
         elements.lead(str(error))
-    st.session_state["just_drawn"] = True
+    now = time.monotonic()
+    st.session_state["resting_until"] = now + max(now - began, _POLL_SECONDS / 2)
     _redraw_on_change(drawn)
 
 
 @st.fragment(run_every=_POLL_SECONDS)
 def _redraw_on_change(drawn: object) -> None:
-    # Only on a tick: during the page's own run, steady traffic would never let it finish.
-    if st.session_state.pop("just_drawn", False):
-        return
-    if _version() != drawn:
+    # Under steady traffic, a page rests for as long as it took to draw.
+    if time.monotonic() > st.session_state["resting_until"] and _version() != drawn:
         st.rerun()
 
 
@@ -83,10 +94,9 @@ def _welcome() -> None:
     url = server.site.collector_url
     endpoint = "" if url == f"http://127.0.0.1:{DEFAULT_PORT}" else f", endpoint={url!r}"
     elements.lead("Waiting for your app's first call.")
-    elements.note("Add these lines to it. This page fills in as soon as a call ends.")
-    st.code(
-        f"import tokencurve\n\ntokencurve.instrument(service='my-app'{endpoint})\n\n"
-        "with tokencurve.session(chat_id):\n"
-        "    ...  # your openai, anthropic or google-genai calls"
+    elements.note(
+        "Add these lines to an app that uses openai, anthropic or google-genai. "
+        "This page fills in as soon as a call ends."
     )
+    st.code(f"import tokencurve\n\ntokencurve.instrument(service='my-app'{endpoint})")
     elements.note("To look around first, run: tokencurve up --demo")

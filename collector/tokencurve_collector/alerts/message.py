@@ -1,12 +1,13 @@
 """What an alert says."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
-from tokencurve.headroom import SEVERITY
+from tokencurve.headroom import SEVERITY, WARNING
 from tokencurve_collector import wording
 from tokencurve_collector.alerts.rules import Alert
 from tokencurve_collector.calls import NANO_PER_USD, stable_key
@@ -28,6 +29,8 @@ def sentence(alert: Alert, spell: Spell = str) -> str:
     service, model = spell(alert.service or ""), spell(alert.model or "its model")
     subject = f"Session {spell(alert.session_id)}" if alert.session_id else "A call"
     cost, budget = (wording.usd(_usd(nano)) for nano in (alert.cost_nano, alert.budget_nano))
+    if alert.kind == "test":
+        return "This is a test of tokencurve's alerts. Nothing is wrong."
     if alert.kind == "cache":
         return (
             f"The cache hit ratio of {service} has fallen to "
@@ -94,6 +97,11 @@ def event(alerts: Sequence[Alert], dashboard_url: str) -> dict[str, Any]:
     }
 
 
+def test_event(dashboard_url: str) -> dict[str, Any]:
+    now_us = time.time_ns() // 1000
+    return event([Alert(stable_key("test", now_us), now_us, "test", WARNING, None)], dashboard_url)
+
+
 def session_path(service: str, session_id: str) -> str:
     return f"/session?{urlencode({'in': service, 'id': session_id})}"
 
@@ -101,7 +109,7 @@ def session_path(service: str, session_id: str) -> str:
 def _path(alert: Alert) -> str:
     if alert.service and alert.session_id:
         return session_path(alert.service, alert.session_id)
-    if alert.kind == "overflow":
+    if alert.kind in ("overflow", "test"):
         return "/headroom"
     names = {"service": alert.service, "model": alert.model, "strategy": alert.strategy}
     query = urlencode({"since": "24h"} | {name: given for name, given in names.items() if given})

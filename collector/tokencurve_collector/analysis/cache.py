@@ -3,6 +3,7 @@
 from tokencurve.attributes import SCOPE
 from tokencurve_collector.analysis.prompts import History, message_share
 from tokencurve_collector.analysis.threads import Link, Thread
+from tokencurve_collector.analysis.window import CHARACTERS_PER_TOKEN
 from tokencurve_collector.calls import Call
 from tokencurve_collector.catalog.caching import CacheRules
 
@@ -17,7 +18,6 @@ _DIAGNOSES = {
     "input_changed": "history_edited",
     "context_compacted": "history_trimmed",
 }
-_CHARACTERS_PER_TOKEN = 4
 
 
 def judge(call: Call, link: Link | None, rules: CacheRules) -> None:
@@ -86,7 +86,7 @@ def _kept_message_tokens(link: Link, kept_tokens: float) -> float:
     if link.change.history < History.EDITED:  # it would have missed all the same
         return 0
     if link.earlier.server_held:  # the request shows little of the prompt
-        static = (sizes.system + sizes.tools) / _CHARACTERS_PER_TOKEN
+        static = (sizes.system + sizes.tools) / CHARACTERS_PER_TOKEN
     else:
         static = (link.thread.context_tokens or 0) * (1 - message_share(link.earlier))
     return max(kept_tokens - static, 0)

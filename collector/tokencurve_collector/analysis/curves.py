@@ -1,7 +1,11 @@
 """A thread's calls, as the series that its charts draw."""
 
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
+from tokencurve.fingerprint import Fingerprint
+from tokencurve.headroom import RESET_SHARE
+from tokencurve_collector.analysis.cache import NOT_MISSES
 from tokencurve_collector.calls import NANO_PER_USD, Call
 
 
@@ -37,3 +41,37 @@ def forecast(thread: list[Call], growth_tokens: float | None) -> list[tuple[int,
         (last.turn, last.context_tokens),
         (last.turn + ahead, last.context_tokens + ahead * growth_tokens),
     ]
+
+
+def cuts(thread: list[Call]) -> list[tuple[Call, str]]:
+    """Where the history was cut back: a "reset" to about its first size, or a "compaction"."""
+    sized = [
+        (call, call.context_tokens) for call in thread if call.context_tokens and not call.error
+    ]
+    found = []
+    for (earlier, before), (call, size) in pairwise(sized):
+        prompt = Fingerprint.unpack(earlier.fingerprint or b"")
+        # With no history to lose, as in retrieval, a shorter prompt is only a shorter prompt.
+        had_history = prompt is None or prompt.server_held or prompt.message_count > 2
+        if had_history and size < before * RESET_SHARE:
+            found.append((call, "reset" if size * RESET_SHARE <= sized[0][1] else "compaction"))
+    return found
+
+
+def cache_breaks(thread: list[Call]) -> list[Call]:
+    return [call for call in thread if call.cache_verdict not in (*NOT_MISSES, "unknown")]
+
+
+def crossing(one: Sequence[float], other: Sequence[float]) -> int | None:
+    """The turn from which two curves keep their final order, if they had the other before."""
+    gaps = [a - b for a, b in zip(one, other, strict=False)]
+    opposite = [turn for turn, gap in enumerate(gaps, 1) if gap * gaps[-1] < 0]
+    return opposite[-1] + 1 if opposite else None
+
+
+def thinned(thread: list[Call], most: int) -> list[Call]:
+    """The largest call of each run of turns, and the last, so that peaks and the present show."""
+    step = -(-len(thread) // most)
+    runs = (thread[start : start + step] for start in range(0, len(thread) - 1, step))
+    peaks = [max(run, key=lambda call: call.context_tokens or 0) for run in runs]
+    return peaks if peaks and peaks[-1] is thread[-1] else [*peaks, thread[-1]]

@@ -2,7 +2,7 @@
 
 import typer
 
-from tokencurve_collector.cli import export, report, serve, status
+from tokencurve_collector.cli import alerts, check, export, report, serve, status, upkeep, whatif
 
 app = typer.Typer(
     help="See how LLM sessions grow, what they cost, and which one overflows next.",
@@ -16,5 +16,15 @@ app.command(epilog="Example: tokencurve up --demo")(serve.up)
 app.command(epilog="Example: tokencurve collect --port 4500")(serve.collect)
 app.command(epilog="Example: tokencurve dashboard --dashboard-port 8600")(serve.dashboard)
 app.command(epilog="Example: tokencurve report sessions --since 24h --sort growth")(report.report)
+app.command(epilog="Example: tokencurve whatif --model gpt-5 --turns 30 --user 200 --reply 400")(
+    whatif.whatif
+)
+app.command(epilog="Example: tokencurve check --since 1h --min-cache-ratio 0.6")(check.check)
 app.command(epilog="Example: tokencurve export --format csv > calls.csv")(export.export)
 app.command(epilog="Example: tokencurve status")(status.status)
+app.command(epilog="Example: tokencurve reprice")(upkeep.reprice)
+app.command(epilog="Example: tokencurve prune --before 90d")(upkeep.prune)
+
+_alerts = typer.Typer(help="Try the alert targets.", epilog="Example: tokencurve alerts test")
+_alerts.command("test", epilog="Example: tokencurve alerts test")(alerts.try_targets)
+app.add_typer(_alerts, name="alerts", no_args_is_help=True)

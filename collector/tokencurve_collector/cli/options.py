@@ -1,10 +1,19 @@
 """Flags that several commands share. None means that the flag was not given."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+Output = Annotated[Format, Option("--format")]
 Home = Annotated[
     Path | None,
     Option(metavar="FOLDER", help="Holds config.toml, the SQLite file and the spool."),

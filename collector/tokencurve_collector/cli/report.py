@@ -20,20 +20,21 @@ class View(StrEnum):
     ALERTS = "alerts"
 
 
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
-
-
 _TABLE_ROWS = 50
 
 
 def report(
     view: Annotated[View, Argument()] = View.SUMMARY,
     session_id: Annotated[str | None, Argument(help="For `report session`.")] = None,
-    output: Annotated[Format, Option("--format")] = Format.TABLE,
+    output: options.Output = options.Format.TABLE,
     sort: Annotated[Order, Option(help="For `report sessions`.")] = Order.COST,
+    search: Annotated[str, Option(metavar="TEXT", help="For `report sessions`: in the id.")] = "",
+    by: Annotated[
+        str, Option(metavar="NAME", help="For `report strategies`: strategy, model or a tag.")
+    ] = "strategy",
+    baseline: Annotated[
+        str | None, Option(metavar="NAME", help="For `report strategies`: what to compare with.")
+    ] = None,
     limit: Annotated[
         int | None,
         Option(
@@ -59,20 +60,15 @@ def report(
     if (view is View.SESSION) != (session_id is not None):
         raise UserError("For one session, give its id like this: tokencurve report session ID")
     filters = reading.filters(since, until, service, model, strategy, tag)
-    limit = limit or (_TABLE_ROWS if output is Format.TABLE else None)
+    limit = limit or (_TABLE_ROWS if output is options.Format.TABLE else None)
     with reading.connect(home, database_url, demo) as connection:
         shown = {
             View.SUMMARY: lambda: views.summary(connection, filters),
-            View.SESSIONS: lambda: views.session_list(connection, filters, sort, limit),
+            View.SESSIONS: lambda: views.session_list(connection, filters, sort, limit, search),
             View.SESSION: lambda: views.one_session(connection, session_id or "", service),
-            View.CACHE: lambda: views.cache(connection, filters),
+            View.CACHE: lambda: views.cache_use(connection, filters),
             View.HEADROOM: lambda: views.headroom(connection, filters, limit),
-            View.STRATEGIES: lambda: views.strategy_costs(connection, filters),
+            View.STRATEGIES: lambda: views.comparison(connection, filters, by, baseline),
             View.ALERTS: lambda: views.alert_list(connection, filters, limit),
         }[view]()
-    if output is Format.JSON:
-        printing.as_json(shown)
-    elif output is Format.CSV:
-        printing.as_csv(shown)
-    else:
-        printing.as_table(shown, simulated=demo)
+    printing.show(shown, output, simulated=demo)

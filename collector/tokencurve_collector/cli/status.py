@@ -1,6 +1,11 @@
 """`tokencurve status`"""
 
+from typing import TYPE_CHECKING
+
 from tokencurve_collector.cli import options
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 
 def status(home: options.Home = None, database_url: options.DatabaseUrl = None) -> None:
@@ -9,7 +14,7 @@ def status(home: options.Home = None, database_url: options.DatabaseUrl = None) 
     from tokencurve_collector import settings, wording
     from tokencurve_collector.errors import NoDataYetError
     from tokencurve_collector.store.database import Database
-    from tokencurve_collector.store.queries import alerts, spend
+    from tokencurve_collector.store.queries import alerts, spend, status
     from tokencurve_collector.store.queries.filters import Filters
 
     chosen = settings.load(home=home, database_url=database_url)
@@ -23,12 +28,29 @@ def status(home: options.Home = None, database_url: options.DatabaseUrl = None) 
     )
     try:
         with database.reading() as connection:
-            totals, undelivered = spend.total(connection, Filters()), alerts.undelivered(connection)
+            cutoff_us = status.cutoff_us(connection)
+            totals = spend.total(connection, Filters(cutoff_us))
+            stored = f"{wording.counted(totals.calls, 'call')}. {wording.gaps(totals) or ''}"
+            print(f"Stored    {stored.strip()}")
+            if cutoff_us:
+                late = wording.counted(status.refused_calls(connection), "older call")
+                cutoff = f"{wording.moment(cutoff_us):%Y-%m-%d %H:%M} UTC"
+                print(f"Pruned    before {cutoff}; {late} refused")
+            targets = wording.counted(len(chosen.alerts.notify), "target")
+            print(f"Alerts    {targets}, {alerts.undelivered(connection):,} undelivered")
+            list_unpriced(connection)
     except NoDataYetError:
         print("Stored    nothing yet: start with `tokencurve up`")
-        return
-    print(
-        f"Stored    {wording.counted(totals.calls, 'call')}. {wording.gaps(totals) or ''}".strip()
-    )
-    targets = wording.counted(len(chosen.alerts.notify), "target")
-    print(f"Alerts    {targets}, {undelivered:,} undelivered")
+
+
+def list_unpriced(connection: "Connection") -> None:
+    from tokencurve_collector import headlines, wording
+    from tokencurve_collector.store.queries.filters import Filters
+    from tokencurve_collector.store.queries.status import unpriced_models
+
+    unpriced = unpriced_models(connection, Filters())
+    for provider, model, calls in unpriced:
+        name = f"{model or 'no model'} at {provider or 'an unknown provider'}"
+        print(f"Unpriced  {name}, {wording.counted(calls, 'call')}")
+    if lines := headlines.price_settings(unpriced):
+        print(f"\n{headlines.HOW_TO_SET_PRICE}\n\n{lines}")

@@ -57,18 +57,21 @@ class Apps:
         """Resends the whole history, or retrieved notes and the last three exchanges."""
         strategy = tokencurve.assign(session_id, ["replay", "hybrid"])
         history: list[Any] = []
-        for _ in range(turns):
+        plan = self._rng.choice(["free", "pro"])
+        for turn in range(turns):
             context = history
             if strategy == "hybrid":
                 context = [_say("user", self._text(600)), *history[-6:]]
             question = _say("user", self._text(160))
-            with tokencurve.session(session_id, strategy=strategy):
+            with tokencurve.session(session_id, strategy=strategy, plan=plan):
                 stream = self._openai.chat.completions.create(
                     model="gpt-4.1",
                     messages=[_say("system", self._system_prompts[3000]), *context, question],
                     stream=True,
                 )
                 reply = "".join(chunk.choices[0].delta.content or "" for chunk in stream)
+                if turn == turns - 1:
+                    tokencurve.outcome(resolved=self._rng.random() < 0.8)
             history += [question, _say("assistant", reply)]
             yield
 
@@ -94,15 +97,14 @@ class Apps:
             history += [_say("user", question), _say("assistant", reply.content[0].text)]
             yield
 
-    def analyst(self, session_id: str, turns: int) -> Conversation:
-        """A reasoning model, most of whose bill is tokens that nobody sees."""
+    def analyst(self, _session_id: str, turns: int) -> Conversation:
+        """A reasoning model, most of whose bill is unseen tokens. It names no session."""
         history: list[Any] = []
         for _ in range(turns):
             history.append(_say("user", self._text(900)))
-            with tokencurve.session(session_id, strategy="replay"):
-                reply = self._openai.responses.create(
-                    model="gpt-5", instructions=self._system_prompts[1500], input=history
-                )
+            reply = self._openai.responses.create(
+                model="gpt-5", instructions=self._system_prompts[1500], input=history
+            )
             history.append(_say("assistant", reply.output_text))
             yield
 

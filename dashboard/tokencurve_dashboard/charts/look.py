@@ -18,6 +18,29 @@ KINDS = {
 }
 DANGER = "#d55e00"
 NEUTRAL = "#888888"
+# For sessions and strategies: apart from the token kinds' colours, and told apart by dashes too.
+_LINES = (
+    ("#7b68ee", "solid"),
+    ("#d55e00", "solid"),
+    ("#2a9d8f", "dash"),
+    ("#b8960c", "dash"),
+    ("#d1548c", "dot"),
+    ("#888888", "dot"),
+    ("#4a90d9", "dashdot"),
+    ("#a0522d", "dashdot"),
+)
+_AXIS = {"automargin": True, "gridcolor": "rgba(136,136,136,0.2)", "zeroline": False}
+# The page's style sheet gives the text its colour, so that it follows the theme.
+_TEMPLATE = {
+    "layout": {
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"size": 13, "color": NEUTRAL},
+        "xaxis": _AXIS | {"showgrid": False},
+        "yaxis": _AXIS | {"title": {"standoff": 10}, "ticklabelstandoff": 6},
+    },
+    "data": {"bar": [{"marker": {"line": {"width": 0}}}]},
+}
 DOLLARS = {"tickformat": "$,~r", "hoverformat": "$,.3r"}
 TOKENS = {"tickformat": "~s", "hoverformat": ",.0f"}
 SHARE = {"tickformat": ".0%", "hoverformat": ".0%"}
@@ -33,8 +56,25 @@ def kind_style(kind: str) -> dict[str, Any]:
     return {"name": name, "marker": {"color": colour}}
 
 
+def line_style(number: int) -> dict[str, Any]:
+    colour, dash = _LINES[number % len(_LINES)]
+    return {"color": colour, "dash": dash, "width": 2.5}
+
+
+def limit_line(height: float, text: str) -> dict[str, Any]:
+    line = {"color": DANGER, "width": 1.5, "dash": "dash"}
+    place = {"xref": "paper", "yref": "y"}
+    label = {"x": 0, "y": height, "xanchor": "left", "yanchor": "bottom", "showarrow": False}
+    return {
+        "shapes": [
+            {"type": "line", "x0": 0, "x1": 1, "y0": height, "y1": height, "line": line} | place
+        ],
+        "annotations": [{"text": text, "font": {"color": DANGER}} | label | place],
+    }
+
+
 def turn_axis(turns: int) -> dict[str, Any]:
-    return {"title": {"text": "Turn"}, "dtick": 1 if turns <= 12 else None, "showgrid": False}
+    return {"title": {"text": "Turn"}, "dtick": 1 if turns <= 12 else None}
 
 
 def time_axis(timeline: Timeline) -> dict[str, Any]:
@@ -46,6 +86,8 @@ def time_axis(timeline: Timeline) -> dict[str, Any]:
 
 def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
     shared = {
+        "template": _TEMPLATE,
+        "uirevision": "kept",  # the zoom outlasts new data
         "height": height,
         "barmode": "stack",
         "hovermode": "x unified",
@@ -56,9 +98,13 @@ def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
 
 
 def rows_figure(traces: list[dict[str, Any]], titles: list[str], **layout: Any) -> Figure:
-    """Horizontal bars, one a title. Rows go by position, since two titles may read alike."""
+    """Bars, unless a trace has a type. Rows go by position, since two titles may read alike."""
     positions = list(range(len(titles)))
-    labels = [plain(title if len(title) <= 48 else f"{title[:47]}…") for title in titles]
+    labels = [plain(title if len(title) <= 28 else f"{title[:27]}…") for title in titles]
     rows = {"tickvals": positions, "ticktext": labels, "autorange": "reversed", "showgrid": False}
-    bars = [trace | {"type": "bar", "orientation": "h", "y": positions} for trace in traces]
-    return figure(bars, 90 + 36 * len(titles), yaxis=rows, hovermode="y unified", **layout)
+    bars = [
+        trace if "type" in trace else trace | {"type": "bar", "orientation": "h", "y": positions}
+        for trace in traces
+    ]
+    height = 70 + 34 * len(titles) + 50 * bool(layout.get("showlegend"))
+    return figure(bars, height, **{"yaxis": rows, "hovermode": "y unified"} | layout)

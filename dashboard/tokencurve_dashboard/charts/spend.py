@@ -1,13 +1,14 @@
-"""Cost over time, and by strategy."""
+"""Cost over time, and by who spent it."""
 
 from typing import Any
 
 from plotly.graph_objects import Figure
 
 from tokencurve_collector import wording
-from tokencurve_collector.store.queries.spend import Timeline
-from tokencurve_collector.store.queries.strategies import Strategy
+from tokencurve_collector.store.queries.spend import Group, Timeline
 from tokencurve_dashboard.charts import look
+
+_MAX_ROWS = 8
 
 
 def _by_kind(costs: list[dict[str, float]], axis: str) -> list[dict[str, Any]]:
@@ -34,21 +35,25 @@ def over_time(timeline: Timeline) -> Figure:
     )
 
 
-def per_session(strategies: list[Strategy]) -> Figure:
-    totals = [
-        {
-            "x": each.cost_usd_per_session or 0,
-            "y": position,
-            "text": wording.usd(each.cost_usd_per_session),
-            "xanchor": "left",
-            "showarrow": False,
-        }
-        for position, each in enumerate(strategies)
+def by_group(groups: list[Group]) -> Figure:
+    shown = [group for group in groups if group.totals.cost_usd][:_MAX_ROWS]
+    costs = [group.totals.cost_usd_by_kind for group in shown]
+    return cost_rows([group.title for group in shown], costs, "USD", showlegend=False)
+
+
+def cost_rows(
+    titles: list[str], costs: list[dict[str, float]], unit: str, *, showlegend: bool
+) -> Figure:
+    totals = [sum(cost.values()) for cost in costs]
+    labels = [
+        {"x": usd, "y": row, "text": wording.usd(usd), "xanchor": "left", "showarrow": False}
+        for row, usd in enumerate(totals)
     ]
+    axis = {"title": {"text": unit}, "range": [0, 1.2 * max(totals, default=1)], "showgrid": True}
     return look.rows_figure(
-        _by_kind([each.cost_usd_per_session_by_kind for each in strategies], "x"),
-        [f"{each.service} · {each.strategy or 'no strategy'}" for each in strategies],
-        showlegend=True,
-        annotations=totals,
-        xaxis={"title": {"text": "USD per session"}, "showgrid": True, **look.DOLLARS},
+        _by_kind(costs, "x"),
+        titles,
+        showlegend=showlegend,
+        annotations=labels,
+        xaxis=axis | look.DOLLARS,
     )

@@ -5,14 +5,17 @@ import streamlit as st
 from tokencurve_collector import headlines
 from tokencurve_collector.store.queries import Order, sessions
 from tokencurve_dashboard import elements
+from tokencurve_dashboard.tables import table
 from tokencurve_dashboard.view import View
 
 _ROWS = 100
+_DOWNLOADED_ROWS = 100_000
 _ORDERS = {
     "Costliest": Order.COST,
     "Latest": Order.RECENT,
-    "Fullest": Order.HEADROOM,
+    "Fullest": Order.FILL,
     "Fastest growing": Order.GROWTH,
+    "Most wasteful": Order.WASTE,
 }
 
 
@@ -39,12 +42,22 @@ def draw(view: View) -> None:
         ).strip()
     found = sessions.listing(connection, filters, _ORDERS[order], _ROWS, search)
     with answer:
-        count = sessions.census(connection, filters, search).sessions
+        count = sessions.count(connection, filters, search)
         elements.lead(headlines.listed_sessions(len(found), count))
         elements.note("Open one to see its growth curve." if found else headlines.HOW_TO_TAG)
-    if found:
-        elements.table(
-            [session.figures() for session in found],
-            "session_id service strategy turns context_tokens growth_tokens fill cache_hit_ratio "
-            "cost_usd last_call",
+    table(
+        "Sessions",
+        [session.figures() for session in found],
+        "session_id service strategy turns context_tokens growth_tokens fill cache_hit_ratio "
+        "avoidable_usd cost_usd last_call",
+        lambda reader: (
+            session.figures()
+            for session in sessions.listing(
+                reader, filters, _ORDERS[order], _DOWNLOADED_ROWS, search
+            )
+        ),
+    )
+    if count > _DOWNLOADED_ROWS:
+        elements.note(
+            f"The download has the first {_DOWNLOADED_ROWS:,}; `tokencurve report` has all."
         )

@@ -8,5 +8,7 @@ class Order(StrEnum):
 
     COST = "cost"
     RECENT = "recent"
+    FILL = "fill"
     HEADROOM = "headroom"
     GROWTH = "growth"
+    WASTE = "waste"

@@ -1,8 +1,9 @@
 """Narrows a query to a time range, a service, a model, a strategy or tags."""
 
 import re
+import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -12,12 +13,13 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from tokencurve.attributes import label
-from tokencurve_collector.analysis.totals import Totals
+from tokencurve_collector.analysis.totals import COST_KINDS, Totals
 from tokencurve_collector.calls import encode_tags
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.store.schema import BUCKET_US, sessions
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_WEEK_US = 7 * 24 * 3600 * 10**6
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class Filters:
         if self.until_us is not None:
             conditions.append(first_us < self.until_us)
         return conditions
+
+    def previous(self) -> tuple["Filters", "Filters"]:
+        """This period and the one before it. With no start, the last week stands in for it."""
+        now_us = time.time_ns() // 1000
+        until_us = self.until_us or now_us - now_us % BUCKET_US + BUCKET_US
+        since_us = until_us - _WEEK_US if self.since_us is None else self.since_us
+        earlier = replace(self, since_us=2 * since_us - until_us, until_us=since_us)
+        return replace(self, since_us=since_us), earlier
 
     def of_sessions(self) -> list[ColumnElement[bool]]:
         """Selects the sessions that touch the range, by their latest strategy and main model."""
@@ -91,6 +101,11 @@ def parse_time(given: str | None) -> int | None:
         ) from None
     time_us = int(when.replace(tzinfo=when.tzinfo or UTC).timestamp()) * 10**6
     return time_us - time_us % BUCKET_US
+
+
+def cost_nano(table: Table) -> ColumnElement[int]:
+    first, *rest = (table.c[f"{kind}_nano"] for kind in COST_KINDS)
+    return sum(rest, first)
 
 
 def sums(table: Table) -> list[ColumnElement[Any]]:

@@ -9,11 +9,13 @@ from sqlalchemy import ColumnElement, Connection, Double, case, cast, func, sele
 from tokencurve import headroom
 from tokencurve.attributes import label
 from tokencurve_collector import wording
-from tokencurve_collector.analysis.totals import COST_KINDS, Totals
+from tokencurve_collector.analysis.totals import Totals
 from tokencurve_collector.calls import decode_tags, stable_key
+from tokencurve_collector.errors import UserError
 from tokencurve_collector.store.queries import Order
-from tokencurve_collector.store.queries.filters import Filters, trailing_totals
-from tokencurve_collector.store.schema import sessions
+from tokencurve_collector.store.queries.filters import Filters, cost_nano, trailing_totals
+from tokencurve_collector.store.queries.spend import known_names
+from tokencurve_collector.store.schema import outcomes, sessions
 
 # A session that has made no call for this long is taken to be over.
 LIVE_SECONDS = 3600
@@ -36,6 +38,8 @@ class Session(NamedTuple):
     headroom_tokens: int | None
     turns_left: int | None
     headroom_level: str | None
+    limit_source: str | None
+    inferred: bool
     totals: Totals
 
     @property
@@ -46,6 +50,7 @@ class Session(NamedTuple):
         return {
             "service": self.service,
             "session_id": self.session_id,
+            "session_inferred": self.inferred,
             "strategy": self.strategy,
             "model": self.model,
             "first_call": wording.timestamp(self.first_us),
@@ -53,6 +58,7 @@ class Session(NamedTuple):
             "turns": self.turns,
             "context_tokens": self.context_tokens,
             "context_limit": self.context_limit,
+            "limit_source": self.limit_source,
             "fill": self.fill,
             "growth_tokens": None if self.growth_tokens is None else round(self.growth_tokens),
             "headroom_tokens": self.headroom_tokens,
@@ -69,16 +75,19 @@ class Census(NamedTuple):
     unknown_limit: int
 
 
-_COSTS = [sessions.c[f"{kind}_nano"] for kind in COST_KINDS]
+_FILL = cast(sessions.c.context_tokens, Double) / sessions.c.context_limit
+_LIMIT_UNKNOWN = (sessions.c.context_limit.is_(None), sessions.c.turns > 0)
 _SEVERITY = case(
     {level: rank for level, rank in headroom.SEVERITY.items() if rank},
     value=sessions.c.headroom_level,
     else_=0,
 )
 _ORDERS: dict[Order, list[ColumnElement[Any]]] = {
-    Order.COST: [sum(_COSTS[1:], _COSTS[0])],
+    Order.COST: [cost_nano(sessions)],
     Order.RECENT: [sessions.c.last_us],
-    Order.HEADROOM: [_SEVERITY, cast(sessions.c.context_tokens, Double) / sessions.c.context_limit],
+    Order.FILL: [_FILL],
+    Order.HEADROOM: [_SEVERITY, -sessions.c.turns_left, _FILL],
+    Order.WASTE: [sessions.c.avoidable_nano],
     Order.GROWTH: [sessions.c.growth_tokens],
 }
 _SELECT = select(*sessions.c[Session._fields[:-1]], *sessions.c[Totals._fields])
@@ -99,16 +108,60 @@ def live(filters: Filters) -> Filters:
 def listing(
     connection: Connection, filters: Filters, order: Order, limit: int | None, search: str = ""
 ) -> list[Session]:
-    keys = [column.desc().nulls_last() for column in _ORDERS[order]]
-    query = _SELECT.where(*matching(filters, search)).order_by(*keys, sessions.c.key).limit(limit)
-    return [_session(row) for row in connection.execute(query)]
+    return first(connection, filters, order, limit, *matching(Filters(), search))
+
+
+def nearing(connection: Connection, filters: Filters, limit: int | None) -> list[Session]:
+    """Those that still fit, the next to overflow first."""
+    fits = sessions.c.headroom_level.is_distinct_from(headroom.OVERFLOWED)
+    return first(connection, filters, Order.HEADROOM, limit, fits)
+
+
+def overflowed(connection: Connection, filters: Filters, limit: int | None) -> list[Session]:
+    ever = sessions.c.overflowed_calls > 0
+    return first(connection, filters, Order.RECENT, limit, ever)
+
+
+def first(
+    connection: Connection,
+    filters: Filters,
+    order: Order,
+    limit: int | None,
+    *conditions: ColumnElement[bool],
+) -> list[Session]:
+    keys = [column.desc() for column in _ORDERS[order]]
+    if order is not Order.RECENT:  # which is never null, and as it stands can use its index
+        keys = [key.nulls_last() for key in keys]
+    query = _SELECT.where(*filters.of_sessions(), *conditions).order_by(*keys, sessions.c.key)
+    return [_session(row) for row in connection.execute(query.limit(limit))]
+
+
+def count(connection: Connection, filters: Filters, search: str = "") -> int:
+    query = select(func.count()).select_from(sessions).where(*matching(filters, search))
+    return connection.scalar(query) or 0
+
+
+def models_without_limit(connection: Connection, filters: Filters) -> list[str]:
+    query = select(sessions.c.model).where(*matching(filters), *_LIMIT_UNKNOWN).distinct()
+    return sorted(filter(None, connection.scalars(query.limit(5))))
+
+
+def outcomes_of(connection: Connection, session: Session) -> dict[str, float]:
+    query = select(outcomes.c.name, outcomes.c.figure).where(outcomes.c.session_key == session.key)
+    return dict(connection.execute(query.order_by(outcomes.c.name)).all())
+
+
+def tag_names(connection: Connection) -> list[str]:
+    """Those in use lately."""
+    latest = select(sessions.c.tags).order_by(sessions.c.last_us.desc()).limit(500)
+    return sorted({name for tags in connection.scalars(latest) for name in decode_tags(tags)})
 
 
 def census(connection: Connection, filters: Filters, search: str = "") -> Census:
     query = select(
         func.count(),
         func.count().filter(_SEVERITY > 0),
-        func.count().filter(sessions.c.context_limit.is_(None), sessions.c.turns > 0),
+        func.count().filter(*_LIMIT_UNKNOWN),
     ).where(*matching(filters, search))
     return Census(*connection.execute(query.select_from(sessions)).one())
 
@@ -119,11 +172,15 @@ def get(connection: Connection, service: str, session_id: str) -> Session | None
     return _session(row) if row else None
 
 
-def find(connection: Connection, session_id: str, service: str | None) -> list[Session]:
-    """More than one where several services use the id."""
-    named = Filters(service=service).named(sessions)
-    query = _SELECT.where(sessions.c.session_id == label(session_id), *named)
-    return [_session(row) for row in connection.execute(query.order_by(sessions.c.service))]
+def find(connection: Connection, session_id: str, service: str | None) -> Session:
+    services = [service] if service else known_names(connection, "service")
+    found = [session for name in services if (session := get(connection, name, session_id))]
+    if not found:
+        raise UserError(f"There is no session {session_id!r}: see `tokencurve report sessions`.")
+    if len(found) > 1:
+        names = ", ".join(session.service for session in found)
+        raise UserError(f"Several services have that session ({names}): name the service.")
+    return found[0]
 
 
 def _session(row: Any) -> Session:

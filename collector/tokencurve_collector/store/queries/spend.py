@@ -1,15 +1,20 @@
-"""Spend, tokens and cache use, read from the quarter-hour totals."""
+"""Spend, tokens and cache use, read from the quarter-hour totals.
+
+Under a tag filter they come from the sessions' totals, each under its main model and at the time
+of its first call.
+"""
 
 from collections import defaultdict
 from datetime import datetime, timedelta, tzinfo
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import BigInteger, Connection, Select, func, literal_column, select
 
 from tokencurve_collector import wording
 from tokencurve_collector.analysis.totals import Totals, add_up
 from tokencurve_collector.store.queries.filters import Filters, sums, trailing_totals
-from tokencurve_collector.store.schema import buckets, series
+from tokencurve_collector.store.schema import BUCKET_US, buckets, series, sessions
 
 Name = Literal["service", "model", "strategy"]
 
@@ -32,13 +37,34 @@ class Timeline(NamedTuple):
     points: list[tuple[datetime, Totals]]
 
 
-def _grouped(filters: Filters, *columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
-    return (
-        select(*columns, *sums(buckets))
-        .join_from(buckets, series, series.c.key == buckets.c.series_key)
-        .where(*filters.named(series), *filters.during(buckets.c.start_us))
-        .group_by(*columns)
-    )
+class Trend(NamedTuple):
+    current: Totals
+    previous: Totals
+
+    @property
+    def cost_change(self) -> float | None:
+        now, before = self.current.cost_nano or 0, self.previous.cost_nano
+        return now / before - 1 if before else None
+
+
+def _grouped(filters: Filters, *names: str) -> Select[*tuple[Any, ...]]:
+    if filters.tags:
+        quarter = literal_column(str(BUCKET_US), BigInteger)
+        start_us = sessions.c.first_us - sessions.c.first_us % quarter
+        keys = [start_us if name == "start_us" else sessions.c[name] for name in names]
+        query = select(*keys, *sums(sessions)).where(*filters.of_sessions())
+    else:
+        keys = [buckets.c[name] if name == "start_us" else series.c[name] for name in names]
+        query = (
+            select(*keys, *sums(buckets))
+            .join_from(buckets, series, series.c.key == buckets.c.series_key)
+            .where(*filters.named(series), *filters.during(buckets.c.start_us))
+        )
+    return query.group_by(*keys)
+
+
+def trend(connection: Connection, filters: Filters) -> Trend:
+    return Trend(*(total(connection, period) for period in filters.previous()))
 
 
 def total(connection: Connection, filters: Filters) -> Totals:
@@ -47,9 +73,20 @@ def total(connection: Connection, filters: Filters) -> Totals:
 
 def grouped_by(connection: Connection, filters: Filters, *names: Name) -> list[Group]:
     """The costliest first."""
-    rows = connection.execute(_grouped(filters, *series.c[names]))
+    rows = connection.execute(_grouped(filters, *names))
     groups = [Group(dict(zip(names, row, strict=False)), trailing_totals(row)) for row in rows]
-    return sorted(groups, key=lambda g: (-(g.totals.cost_nano or 0), str(g.names)))
+    return regrouped(groups, *names)
+
+
+def regrouped(groups: list[Group], *names: Name) -> list[Group]:
+    """The same as grouped_by() on fewer names, without a second scan."""
+    parts = defaultdict(list)
+    for group in groups:
+        parts[*(group.names[name] for name in names)].append(group.totals)
+    merged = [
+        Group(dict(zip(names, key, strict=True)), add_up(each)) for key, each in parts.items()
+    ]
+    return sorted(merged, key=lambda g: (-(g.totals.cost_nano or 0), str(g.names)))
 
 
 def total_of(groups: list[Group]) -> Totals:
@@ -59,7 +96,7 @@ def total_of(groups: list[Group]) -> Totals:
 
 def timeline(connection: Connection, filters: Filters, zone: tzinfo) -> Timeline:
     """Totals by day, hour or quarter hour in `zone`, whichever gives a readable number."""
-    rows = connection.execute(_grouped(filters, buckets.c.start_us).order_by(buckets.c.start_us))
+    rows = sorted(connection.execute(_grouped(filters, "start_us")), key=itemgetter(0))
     quarters = [(wording.moment(row[0]).astimezone(zone), trailing_totals(row)) for row in rows]
     covered = quarters[-1][0] - quarters[0][0] if quarters else timedelta()
     if covered <= timedelta(hours=12):
@@ -77,6 +114,19 @@ def timeline(connection: Connection, filters: Filters, zone: tzinfo) -> Timeline
 def known_names(connection: Connection, name: Name) -> list[str]:
     column = series.c[name]
     return sorted(connection.scalars(select(column).where(column.is_not(None)).distinct()))
+
+
+def with_price_entries(connection: Connection, groups: list[Group]) -> list[dict[str, Any]]:
+    """The figures of groups by service and model, with the price entries that each matched."""
+    found: dict[tuple[str | None, ...], list[str]] = defaultdict(list)
+    names = series.c["service", "model", "price_entry"]
+    query = select(*names).where(series.c.price_entry.is_not(None)).distinct().order_by(*names)
+    for service, model, entry in connection.execute(query):
+        found[service, model].append(entry)
+    return [
+        group.figures() | {"price_entry": ", ".join(found[*group.names.values()]) or None}
+        for group in groups
+    ]
 
 
 def stored_calls(connection: Connection) -> int:

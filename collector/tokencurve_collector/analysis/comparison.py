@@ -1,0 +1,160 @@
+"""Sets groups of sessions against a baseline, and decides what the evidence allows."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from statistics import median
+from typing import NamedTuple
+
+from tokencurve_collector.analysis import evidence
+from tokencurve_collector.analysis.evidence import Interval, Sample
+from tokencurve_collector.analysis.totals import Totals
+from tokencurve_collector.calls import NANO_PER_USD
+
+_SAME_WITHIN = 0.05
+# A call that reported no usage is taken to cost at most this many average calls.
+_UNMEASURED_WEIGHT = 3
+_MODEL_MIX_GAP = 0.2
+
+
+class Member(NamedTuple):
+    """One session of an arm's sample."""
+
+    key: int
+    thread: int | None
+    calls: int
+    cost_nano: int
+
+
+@dataclass
+class Arm:
+    """The sessions of one service that share a strategy, a model or a tag."""
+
+    service: str
+    name: str | None
+    sessions: int = 0
+    totals: Totals = field(default_factory=Totals)
+    cost_squares: float = 0
+    turns: int = 0
+    overflowed_sessions: int = 0
+    switched_sessions: int = 0
+    cut_off_sessions: int = 0
+    models: Counter[str | None] = field(default_factory=Counter)
+    outcomes: dict[str, Sample] = field(default_factory=dict)
+    sample: list[Member] = field(default_factory=list)  # in random order; all of a small arm
+
+    @property
+    def costs(self) -> Sample:
+        return Sample(self.sessions, self.totals.cost_nano or 0, self.cost_squares)
+
+    @property
+    def mean_cost_usd(self) -> float | None:
+        return None if self.totals.cost_usd is None else self.totals.cost_usd / self.sessions
+
+    @property
+    def mean_cost_usd_by_kind(self) -> dict[str, float]:
+        return {kind: usd / self.sessions for kind, usd in self.totals.cost_usd_by_kind.items()}
+
+    @property
+    def sampled_costs_usd(self) -> list[float]:
+        priced = self.sample if self.totals.priced_calls else []
+        return [member.cost_nano / NANO_PER_USD for member in priced]
+
+    @property
+    def median_cost_usd(self) -> float | None:
+        return median(costs) if (costs := self.sampled_costs_usd) else None
+
+    @property
+    def mean_input_tokens(self) -> float | None:
+        return self.totals.input_tokens / self.sessions if self.totals.measured else None
+
+
+class Result(StrEnum):
+    CHEAPER = "cheaper"
+    DEARER = "dearer"
+    SAME = "same"
+    UNDECIDED = "undecided"
+    INCOMPLETE = "incomplete"  # calls with no price or no usage could change the answer
+
+
+class Contrast(NamedTuple):
+    arm: Arm
+    baseline: Arm
+    result: Result
+    cost_ratio: Interval | None
+
+    @property
+    def token_ratio(self) -> float | None:
+        ours, theirs = self.arm.mean_input_tokens, self.baseline.mean_input_tokens
+        return ours / theirs if ours is not None and theirs else None
+
+    @property
+    def more_sessions(self) -> int:
+        """That the smaller arm needs, to two significant digits."""
+        have = min(self.arm.sessions, self.baseline.sessions)
+        more = max(
+            evidence.sessions_needed(self.arm.costs, self.baseline.costs) - have, have // 4, 1
+        )
+        return int(float(f"{more:.2g}"))
+
+    @property
+    def shared_outcomes(self) -> dict[str, tuple[Sample, Sample]]:
+        ours, theirs = self.arm.outcomes, self.baseline.outcomes
+        return {name: (ours[name], theirs[name]) for name in sorted(ours.keys() & theirs.keys())}
+
+    @property
+    def models_differ(self) -> bool:
+        arm, baseline = self.arm, self.baseline
+        gaps = (
+            abs(arm.models[model] / arm.sessions - baseline.models[model] / baseline.sessions)
+            for model in arm.models | baseline.models
+        )
+        return sum(gaps) / 2 >= _MODEL_MIX_GAP
+
+
+class Comparison(NamedTuple):
+    service: str
+    by: str
+    arms: list[Arm]
+    baseline: Arm | None
+    contrasts: list[Contrast]
+
+
+def compare(service: str, by: str, arms: list[Arm], baseline_name: str | None) -> Comparison:
+    """The baseline is the one named, else replay, else the arm with the most sessions."""
+    named = [arm for arm in arms if arm.name is not None]
+    baseline = max(
+        named, key=lambda a: (a.name == baseline_name, a.name == "replay", a.sessions), default=None
+    )
+    contrasts = [contrast(arm, baseline) for arm in named if baseline and arm is not baseline]
+    return Comparison(service, by, arms, baseline if contrasts else None, contrasts)
+
+
+def contrast(arm: Arm, baseline: Arm) -> Contrast:
+    if not (arm.totals.priced_calls and baseline.totals.priced_calls):
+        return Contrast(arm, baseline, Result.INCOMPLETE, None)
+    ratio = evidence.ratio(arm.costs, baseline.costs)
+    if ratio is None:  # the baseline is free
+        inverse = contrast(baseline, arm).result if arm.totals.cost_nano else Result.SAME
+        return Contrast(
+            arm, baseline, Result.DEARER if inverse is Result.CHEAPER else inverse, None
+        )
+    # The ratios that the calls left out could make it.
+    low, high = ratio.low / _most_growth(baseline.totals), ratio.high * _most_growth(arm.totals)
+    if high < 1:
+        result = Result.CHEAPER
+    elif low > 1:
+        result = Result.DEARER
+    elif low >= 1 - _SAME_WITHIN and high <= 1 + _SAME_WITHIN:
+        result = Result.SAME
+    elif ratio.excludes(1) or arm.totals.unpriced_calls or baseline.totals.unpriced_calls:
+        result = Result.INCOMPLETE
+    else:
+        result = Result.UNDECIDED
+    return Contrast(arm, baseline, result, ratio)
+
+
+def _most_growth(totals: Totals) -> float:
+    if totals.unpriced_calls:
+        return float("inf")
+    return 1 + _UNMEASURED_WEIGHT * totals.unmeasured_calls / totals.priced_calls
