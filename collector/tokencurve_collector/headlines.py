@@ -76,9 +76,9 @@ def trend(change: float | None, filters: Filters) -> str | None:
     return f"That is {way} in the period before."
 
 
-def finding(found: Finding) -> str:
+def finding(found: Finding, where: str | None = None) -> str:
     misses = found.misses
-    where = f"{misses.service} ({misses.strategy})" if misses.strategy else misses.service
+    where = where or misses.service + f" ({misses.strategy})" * bool(misses.strategy)
     if found.avoidable_usd:
         harm = f"cost {wording.usd(found.avoidable_usd)}"
     else:

@@ -20,7 +20,6 @@ class Metric(NamedTuple):
     label: str
     figure: str  # one of ours, and never a name
     definition: str | None
-    change: str | None = None
 
 
 def _paragraph(style: str, text: str | None) -> None:
@@ -36,8 +35,8 @@ def note(*sentences: str | None) -> None:
     _paragraph("note", " ".join(filter(None, sentences)))
 
 
-def heading(text: str) -> None:
-    _paragraph("heading", text)
+def heading(text: str, caption: str = "") -> None:
+    st.html(f'<p class="tc-heading">{escape(text)}<span>{escape(caption)}</span></p>')
 
 
 def banner(text: str) -> None:
@@ -57,17 +56,17 @@ def settings(how: str, lines: str) -> None:
     st.code(lines, language="toml")
 
 
-def findings(advice: Sequence[Advice]) -> None:
+def findings(advice: Sequence[Advice], where: str | None = None) -> None:
     cards = []
     for found, examples in advice:
         links = ", ".join(
             anchor(each, session_link(found.misses.service, each)) for each in examples
         )
         cards.append(
-            f"<li><b>{escape(headlines.finding(found))}</b>"
-            f"{escape(CAUSES[found.misses.verdict].fix)}{f' See {links}.' * bool(links)}</li>"
+            f"<div><b>{escape(headlines.finding(found, where))}</b>"
+            f"{escape(CAUSES[found.misses.verdict].fix)}{f' See {links}.' * bool(links)}</div>"
         )
-    st.html(f'<ol class="tc-findings">{"".join(cards)}</ol>')
+    st.html(f'<div class="tc-findings">{"".join(cards)}</div>')
 
 
 def metrics(*figures: Metric) -> None:
@@ -75,8 +74,6 @@ def metrics(*figures: Metric) -> None:
         column.metric(
             metric.label,
             metric.figure.replace("$", r"\$"),
-            metric.change,
-            delta_color="inverse",  # more spend is the bad way
             help=metric.definition,
             border=True,
             height="stretch",
@@ -87,9 +84,8 @@ def defined(name: str, figure: str, label: str | None = None) -> Metric:
     return Metric(label or COLUMNS[name].heading, figure, COLUMNS[name].definition)
 
 
-def chart(title: str, figure: Figure, caption: str | None = None) -> None:
-    heading(title)
-    note(caption)
+def chart(title: str, figure: Figure, caption: str = "") -> None:
+    heading(title, caption)
     drawing = {"figure": figure.to_json(), "height": figure.layout.height, "title": title}
     _chart_component()(key=title, data=drawing | {"plotly": f".{server.PLOTLY_PATH}"})
 

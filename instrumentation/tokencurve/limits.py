@@ -18,7 +18,8 @@ INPUT_CAPS = (
     (r"gpt-5(\.1|\.2(-pro)?|\.3-codex|(\.4)?-(mini|nano)|-search-api|\.6-cyber)?", 272_000),
     (r"gpt-5\.6-(luna|sol|terra)|gpt-6(\.[1-3])?-.+", 922_000),
     (r"gpt-4\.1(-mini|-nano)?", 1_047_576),
-    (r"gemini-(2\.5|3|3\.[15-8])-(pro|flash)(-lite|-preview)?", 1_048_576),
+    (r"gemini-(2\.5|3|3\.[15-8])-(pro|flash)(-lite|-preview)?|genie-4", 1_048_576),
+    (r"gemini-(robotics-er-2|omni)-.+", 131_072),
 )
 _HAS_LONG_VARIANT = re.compile(r"claude-sonnet-4")
 # These take any prompt that fits by itself, whatever output is asked for.

@@ -1,12 +1,15 @@
+import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import update
 
-from tests.support.spans import fingerprint, growing, received, span, write
-from tokencurve_collector.alerts import outbox
+from tests.support.spans import DECEMBER_FIRST, fingerprint, growing, received, span, write
+from tokencurve_collector.alerts import message, outbox, trends
 from tokencurve_collector.alerts.delivery import Courier
 from tokencurve_collector.alerts.targets import Target
+from tokencurve_collector.alerts.thresholds import AlertConfig, Thresholds
 from tokencurve_collector.store import schema
 from tokencurve_collector.store.queries import alerts
 from tokencurve_collector.store.queries.filters import Filters
@@ -14,9 +17,11 @@ from tokencurve_collector.store.queries.filters import Filters
 OVERFLOW = {"error": "context_overflow", "input_tokens": None, "output_tokens": None}
 
 
-def raised(database, spans):
+def raised(database, spans, **config):
     """Each call in a batch of its own, as live traffic arrives."""
-    return [(a.level, a.turn) for each in spans for a in write(database, received([each]))]
+    return [
+        (a.level, a.turn) for each in spans for a in write(database, received([each]), **config)
+    ]
 
 
 def test_each_level_is_told_once_and_before_the_overflow(database):
@@ -69,6 +74,67 @@ def test_one_off_overflows_alert_once_per_service_and_model(database):
     spans = [span(at, session_id=name, **OVERFLOW) for name in (None, None, "a", "b")]
     spans += [span(at, request_model="gpt-5", **OVERFLOW)]
     assert len(raised(database, spans)) == 2
+
+
+def test_thresholds_can_differ_by_service_model_or_strategy(database):
+    overrides = [
+        {"service": "app", "warning_fill": 0.5},
+        {"model": "gpt-5", "strategy": "careful", "warning_fill": 0.2},
+        {"service": "another", "warning_fill": 0.1},
+    ]
+    config = {"alerts": {"warning_turns": 0, "overrides": overrides}}
+    sizes = [1000, 2000, 5000]
+    assert raised(database, growing("a", sizes, strategy="careful"), **config) == [("warning", 3)]
+    careful = growing("b", sizes, strategy="careful", request_model="gpt-5")
+    assert raised(database, careful, **config) == [("warning", 2)]
+
+
+def test_a_session_past_its_budget_is_told_once(database):
+    spans = growing("s", [4000] * 4, None)  # $0.0006 each
+    config = {"alerts": {"session_cost_usd": 0.0015}}
+    found = [alert for each in spans for alert in write(database, received([each]), **config)]
+    assert [message.sentence(alert) for alert in found] == [
+        "Session s in app has cost $0.00180 on gpt-4o-mini, past its $0.00150 budget."
+    ]
+
+
+@pytest.fixture
+def noon(monkeypatch):
+    """Stops the clock, so that no test straddles midnight or a quarter hour."""
+    moment = [DECEMBER_FIRST + 12 * 3600 + 600]
+    monkeypatch.setattr(time, "time_ns", lambda: moment[0] * 10**9)
+    return moment
+
+
+def trending(database, **config):
+    found = trends.check(database, Thresholds(AlertConfig(**config)), [])
+    return [message.sentence(alert) for alert in found]
+
+
+def test_a_days_spend_past_its_budget_is_told_once(database, noon):
+    config = {"daily_spend_usd": 0.2, "overrides": [{"service": "app", "daily_spend_usd": 0.1}]}
+    write(database, received([span(at, input_tokens=10**6) for at in (DECEMBER_FIRST - 1, *noon)]))
+    assert trending(database, **config) == [
+        "Today's spend on app is $0.150, past its $0.100 budget."
+    ]
+    write(database, received([span(*noon, input_tokens=10**6)], "other"))
+    assert trending(database, **config) == ["Today's spend is $0.300, past its $0.200 budget."]
+    assert trending(database, **config) == []
+
+
+def test_a_cache_that_stops_working_is_told_once_an_episode(database, noon):
+    def hour_of(read_tokens, calls=40):
+        noon[0] += 3600
+        given = {"session_id": str(noon[0]), "cache_read_tokens": read_tokens}
+        write(database, received([span(noon[0] - n, **given) for n in range(calls)]))
+        return trending(database)
+
+    assert hour_of(900, calls=400) == hour_of(600) == hour_of(0, calls=5) == []
+    assert hour_of(100) == [
+        "The cache hit ratio of app has fallen to 10%, from 86% over the day before."
+    ]
+    assert hour_of(100) == hour_of(900) == []
+    assert len(hour_of(0)) == 1
 
 
 @pytest.fixture
@@ -140,3 +206,39 @@ def test_an_alert_claimed_by_a_collector_that_died_is_sent_by_another(database, 
     let_time_pass(database)
     assert webhook.deliver_next()
     assert len(server.events()) == 1
+
+
+def test_a_storm_becomes_one_digest_and_two_collectors_send_it_once(database, server):
+    target = Target(server.url, 1)
+    spans = [each for n in range(500) for each in growing(f"s{n}", [8600 + n, 8600 + n])]
+    write(database, received(spans), [target.key])
+    couriers = [Courier(target, database, "") for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(Courier.deliver_next, couriers))
+    assert {event["kind"] for event in server.events()} == {"digest"}
+    told = [alert["session_id"] for event in server.events() for alert in event["alerts"]]
+    assert sorted(told) == sorted(f"s{n}" for n in range(500))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["<!channel>", "@everyone", "[x](http://e.invalid)", "<b>x</b>", "*a* _b_ `c` ~d~", "a://b"],
+)
+def test_a_session_id_cannot_ping_or_become_markup(database, name):
+    [alert] = write(database, received(growing(name, [8600, 8601]), name))
+    event = message.event([alert], "")
+    assert not re.search(r"[<>@*_`~\[\]]|://", event["message"])
+    assert (event["session_id"], message.inert("chat_42:a-b")) == (name, "chat_42:a-b")
+
+
+def test_apprise_takes_the_urls_that_it_knows():
+    urls = [
+        "https://hooks.slack.com/services/T0/B0/abc",
+        "pagerduty://a@b",
+        "https://example.com/x",
+    ]
+    assert [str(Target(url, 1)) for url in urls] == [
+        "Target 1 (Slack)",
+        "Target 1 (Pager Duty)",
+        "Target 1 (webhook)",
+    ]

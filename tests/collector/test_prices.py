@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 
 from tests.support.spans import DECEMBER_FIRST, received, span
 from tokencurve.models import find_listing
+from tokencurve_collector.catalog.config import CatalogConfig
 from tokencurve_collector.catalog.prices import Catalog
 
 NEW_YEAR = datetime(2027, 1, 1, tzinfo=UTC).timestamp()
 
 
-def priced(provider, model, at=DECEMBER_FIRST, **given):
+def priced(provider, model, at=DECEMBER_FIRST, config=None, **given):
     [call] = received([span(at, provider=provider, request_model=model, **given)])
-    Catalog().price(call)
+    Catalog(CatalogConfig(**config or {})).price(call)
     return call
 
 
@@ -89,6 +90,89 @@ def test_image_output_has_its_own_rate():
     parts = '[{"input_tokens":9,"output_tokens":1290,"output_image_tokens":1290}]'
     call = priced("gcp.gemini", "gemini-2.5-flash-image", billed_parts=parts)
     assert call.visible_output_nano == 1290 * 30_000  # $30 a million, against $2.50 for text
+
+
+def at_rates(**rates):
+    return {"prices": [{"model": "m"} | {unit: str(usd) for unit, usd in rates.items()}]}
+
+
+def test_output_is_a_quarter_of_the_tokens_and_three_quarters_of_the_cost():
+    config = at_rates(input=0.3, output=2.5)
+    call = priced("any", "m", config=config, input_tokens=451, output_tokens=156)
+    assert (call.fresh_input_nano, call.visible_output_nano) == (135_300, 390_000)
+
+
+@pytest.mark.parametrize(
+    ("rates", "given", "usd"),
+    [
+        (
+            {"input": 3, "cache_read": 0.3, "cache_write": 3.75, "output": 0},
+            {"input_tokens": 10_500, "cache_read_tokens": 10_000, "cache_write_tokens": 300},
+            0.004725,
+        ),
+        (
+            {"input": 30, "output": 180},
+            {"input_tokens": 14_746, "output_tokens": 1944, "reasoning_tokens": 1360},
+            0.7923,
+        ),
+        (
+            {"input": 5, "cache_write": 6.25, "cache_write_1h": 10, "output": 0},
+            {
+                "billed_parts": '[{"input_tokens":1000000,"cache_write_tokens":1000000,'
+                '"cache_write_1h_tokens":400000}]'
+            },
+            7.75,
+        ),
+    ],
+)
+def test_each_kind_of_token_has_its_own_rate(rates, given, usd):
+    assert priced("any", "m", config=at_rates(**rates), **given).cost_usd == usd
+
+
+def test_cached_tokens_count_toward_the_long_prompt_tier():
+    given = {"input_tokens": 250_000, "cache_read_tokens": 200_000}
+    assert priced("anthropic", "claude-sonnet-4-5", **given).cost_usd == 0.42  # at 6 and 0.60
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "source"),
+    [
+        ("gcp.gemini", "gemini-3.6-flash-lite", "estimate"),
+        ("gcp.gemini", "gemini-3.6-flash-001", "catalog"),
+        ("openai", "gpt-4o-mini-2024-07-18", "catalog"),
+        ("aws.bedrock", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "catalog"),
+    ],
+)
+def test_a_loose_match_to_another_model_is_an_estimate(provider, model, source):
+    assert priced(provider, model).cost_source == source
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "usd", "source"),
+    [
+        ("azure.ai.openai", "prod-chat", 0.125, "catalog"),
+        ("openai", "gpt-5-2025-08-07", 0.0625, "catalog"),
+        ("openai", "gpt-4o-mini", 0.0135, "catalog"),
+        ("ollama", "gpt-4o-mini", 0, "config"),
+        ("ollama", "nickname", 0.2, "config"),
+    ],
+)
+def test_the_config_gives_aliases_prices_and_discounts(provider, model, usd, source):
+    config = {
+        "aliases": {"prod-chat": "gpt-5", "nickname": "mine"},
+        "discounts": [
+            {"provider": "openai", "model": "gpt-5", "percent": 50},
+            {"provider": "openai", "percent": 10},
+            {"provider": "openai", "percent": 99, "from": "2026-12-02"},
+        ],
+        "prices": [
+            {"model": "gpt-4o-mini", "provider": "ollama", "input": 0, "output": 0},
+            {"model": "mine", "input": 2, "output": 0, "from": "2026-11-01"},
+            {"model": "mine", "input": 1, "output": 0},
+        ],
+    }
+    call = priced(provider, model, config=config, input_tokens=100_000)
+    assert (call.cost_usd, call.cost_source) == (usd, source)
 
 
 @settings(max_examples=600)

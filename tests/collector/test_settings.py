@@ -11,12 +11,17 @@ def configure(home, text, encoding="utf-8"):
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(home, monkeypatch):
-    configure(home, "port = 1\r\ngrpc_port = 1\r\ndashboard_port = 1", "utf-8-sig")
+    configure(
+        home,
+        "port = 1\r\ngrpc_port = 1\r\ndashboard_port = 1\r\nalerts.cache_drop = 0.2",
+        "utf-8-sig",
+    )
     monkeypatch.setenv("TOKENCURVE_PORT", "2")
     monkeypatch.setenv("TOKENCURVE_GRPC_PORT", "2")
     monkeypatch.setenv("TOKENCURVE_ALERTS__NOTIFY", '["https://example.com/hook"]')
     chosen = settings.load(port=3, grpc_port=None)
     assert (chosen.port, chosen.grpc_port, chosen.dashboard_port) == (3, 2, 1)
+    assert chosen.alerts.cache_drop == 0.2
     assert chosen.alerts.notify[0].get_secret_value() == "https://example.com/hook"
 
 
@@ -35,6 +40,10 @@ def test_a_flag_beats_a_variable_which_beats_the_file(home, monkeypatch):
         ('port = "hunter2"', "setting port in .*config.toml: it should be a valid integer"),
         ("port = 70000", "65535"),
         ("token = hunter2", "Correct the TOML .*line 1"),
+        ('[[prices]]\nmodel = "m"\ninput = 1', "prices.output in .*it is missing"),
+        ('[[prices]]\nmodel = "m"\ninput = 1\noutput = 1\nform = 1', "did you mean prices.from"),
+        ('[prices]\nmodel = "m"', r"\[\[prices\]\] tables"),
+        ("[alerts]\nwarning_fill = 85", "alerts.warning_fill .*less than or equal to 1"),
         ('home = "/elsewhere"', "use --home"),
     ],
 )

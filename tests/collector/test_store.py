@@ -2,7 +2,7 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -10,64 +10,34 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import inspect, select, text
+from sqlalchemy import inspect, text
 
+from tests.support.audit import DATA_TABLES, contents, recounted
 from tests.support.spans import (
     DECEMBER_FIRST,
     exported,
-    fingerprint,
     growing,
+    mixed_traffic,
     received,
     span,
     write,
 )
-from tokencurve_collector.analysis.totals import add_up, contribution
+from tokencurve_collector.alerts import rules
 from tokencurve_collector.calls import Call
 from tokencurve_collector.errors import NoDataYetError, UserError
-from tokencurve_collector.store import schema
+from tokencurve_collector.store import derivation, schema
 from tokencurve_collector.store.database import VERSION_TABLE, Database, alembic_config
-from tokencurve_collector.store.queries import Order, calls, sessions, spend, strategies
+from tokencurve_collector.store.queries import Order, calls, sessions, spend
 from tokencurve_collector.store.queries.filters import Filters, parse_time
 
 EVERYTHING = Filters()
-DATA_TABLES = (schema.series, schema.calls, schema.buckets, schema.sessions)
-DATA_TABLES += (schema.bucket_misses, schema.session_misses)
-
-
-def mixed_traffic(seed):
-    rng, spans, clock = random.Random(seed), [], DECEMBER_FIRST
-    for session in ("a", "b", "c", None):
-        history = []
-        for turn in range(20):
-            history = [*history[rng.choice([0, 0, 0, 2]) :], f"a{turn}", f"u{turn}"]
-            clock += rng.choice([0, 1, 400])
-            tokens = 300 * len(history)
-            failed = {"error": "http_500", "input_tokens": None, "output_tokens": None}
-            given = {
-                "session_id": session,
-                "strategy": rng.choice(["replay", "hybrid", None]),
-                "request_model": rng.choice(["gpt-5"] * 5 + ["unlisted"]),
-                "fingerprint": fingerprint(history, rng.choice(["rules"] * 5 + ["other"])),
-                "input_tokens": tokens,
-                "cache_read_tokens": rng.choice([None, 0, tokens - 300]),
-                "output_tokens": rng.randint(0, 500),
-                "context_limit": 8000,
-                "raw": {"tokencurve.tag.step": turn},
-            }
-            spans.append(span(clock, 0.5, **given | (failed if rng.random() < 0.1 else {})))
-    return spans
-
-
-def contents(database):
-    with database.reading() as connection:
-        return [connection.execute(select(t).order_by(*t.primary_key)).all() for t in DATA_TABLES]
 
 
 def expected_after_one_batch(database, spans):
     write(database, received(spans))
     expected = contents(database)
     with database.writing() as connection:
-        for table in DATA_TABLES:
+        for table in (*DATA_TABLES, schema.checkpoints):
             connection.execute(table.delete())
     return expected
 
@@ -87,10 +57,7 @@ def test_order_batching_and_resending_change_nothing(database, seed):
     for batch in shuffled_batches(spans, seed):
         write(database, received(batch))
     assert contents(database) == expected
-    with database.reading() as connection:
-        recount = add_up(map(contribution, calls.all_calls(connection, EVERYTHING)))
-        assert spend.total(connection, EVERYTHING) == recount
-        assert spend.stored_calls(connection) == recount.calls == 80
+    assert recounted(database).calls == 80
 
 
 def test_writers_side_by_side_agree_with_one(database):
@@ -145,7 +112,7 @@ def test_days_are_the_viewers_days(database, zone, days):
     assert [(start.day, totals.calls) for start, totals in points] == days
 
 
-def test_sessions_come_least_room_first(database):
+def test_sessions_come_fewest_turns_left_first(database):
     spans = growing("roomy", [100, 200]) + growing("100%", [5], None, request_model="unlisted")
     spans += growing("tight", [8000, 8800]) + growing("half", [5000, 5001])
     write(database, received(spans))
@@ -155,23 +122,27 @@ def test_sessions_come_least_room_first(database):
         assert sessions.census(connection, EVERYTHING, search="%").sessions == 1
     assert [(s.session_id, s.fill, s.turns_left) for s in found] == [
         ("tight", 0.88, 1),
-        ("half", 0.5001, None),
         ("roomy", 0.02, 98),
+        ("half", 0.5001, None),
         ("100%", None, None),
     ]
 
 
-def test_a_strategys_cost_is_per_session(database):
-    turns = [("a", "replay", 10**6), ("a", "replay", 2 * 10**6), ("b", "replay", 10**6)]
-    turns += [("c", "hybrid", 10**6)]
-    spans = [span(DECEMBER_FIRST, session_id=i, strategy=s, input_tokens=n) for i, s, n in turns]
-    write(database, received(spans))
-    with database.reading() as connection:
-        found = strategies.by_service(connection, EVERYTHING)
-    assert [(s.strategy, s.sessions, s.cost_usd_per_session) for s in found] == [
-        ("replay", 2, 0.3),
-        ("hybrid", 1, 0.15),
-    ]
+def test_a_late_call_in_a_long_session_resumes_from_a_checkpoint(database, monkeypatch):
+    monkeypatch.setattr(derivation, "_CALLS_PER_CHECKPOINT", 4)
+    spans = mixed_traffic(5, turns=30)
+    expected = expected_after_one_batch(database, spans)
+    for batch in shuffled_batches(spans, 5):
+        write(database, received(batch))
+    assert contents(database) == expected
+
+    seen = []
+    monkeypatch.setattr(rules.Watch, "see", lambda _, call, thread: seen.append(call))
+    last = max(row["timestamp"] for row in exported(database) if row["session_id"] == "a")
+    write(
+        database, received([span(datetime.fromisoformat(last).timestamp() - 0.1, session_id="a")])
+    )
+    assert 2 <= len(seen) <= 10
 
 
 def test_awkward_names_and_the_largest_counts_are_stored(database):

@@ -1,5 +1,6 @@
 """OTLP requests, as any OpenTelemetry SDK would send them."""
 
+import random
 import time
 from itertools import count
 
@@ -48,6 +49,31 @@ def growing(session_id, sizes, limit=10_000, **given):
     return [
         span(session_id=session_id, input_tokens=n, context_limit=limit, **given) for n in sizes
     ]
+
+
+def mixed_traffic(seed, context_limit=8000, turns=20):
+    rng, spans, clock = random.Random(seed), [], DECEMBER_FIRST
+    for session in ("a", "b", "c", None):
+        history = []
+        for turn in range(turns):
+            history = [*history[rng.choice([0, 0, 0, 2]) :], f"a{turn}", f"u{turn}"]
+            clock += rng.choice([0, 1, 400])
+            tokens = 300 * len(history)
+            failed = {"error": "http_500", "input_tokens": None, "output_tokens": None}
+            given = {
+                "session_id": session,
+                "strategy": rng.choice(["replay", "hybrid", None]),
+                "request_model": rng.choice(["gpt-5"] * 5 + ["unlisted"]),
+                "fingerprint": fingerprint(history, rng.choice(["rules"] * 5 + ["other"])),
+                "input_tokens": tokens,
+                "cache_read_tokens": rng.choice([None, 0, tokens - 300]),
+                "cache_write_tokens": rng.choice([None, 300]),
+                "output_tokens": rng.randint(0, 500),
+                "context_limit": context_limit,
+                "raw": {"tokencurve.tag.step": turn},
+            }
+            spans.append(span(clock, 0.5, **given | (failed if rng.random() < 0.1 else {})))
+    return spans
 
 
 def fingerprint(messages, system="rules", tools=None, server_held=False, key=b"key"):

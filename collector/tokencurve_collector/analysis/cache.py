@@ -7,8 +7,6 @@ from tokencurve_collector.analysis.window import CHARACTERS_PER_TOKEN
 from tokencurve_collector.calls import Call
 from tokencurve_collector.catalog.caching import CacheRules
 
-NOT_MISSES = (None, "first", "hit")
-
 # The providers' own diagnoses. Any other names a setting, such as the reasoning effort.
 _DIAGNOSES = {
     "model_changed": "model_changed",
@@ -45,6 +43,11 @@ def judge(call: Call, link: Link | None, rules: CacheRules) -> None:
         return
     if verdict == "too_short" or reusable >= rules.min_tokens:
         call.missed_tokens = max(round(min(reusable, call.input_tokens or 0)) - read, 0)
+
+
+def is_miss(call: Call) -> bool:
+    """A call with no cache figures, such as one that failed, is not known to have missed."""
+    return call.cache_read_tokens is not None and call.cache_verdict not in (None, "first", "hit")
 
 
 def remember(thread: Thread, call: Call) -> None:

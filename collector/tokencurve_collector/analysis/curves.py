@@ -5,8 +5,10 @@ from itertools import accumulate, pairwise
 
 from tokencurve.fingerprint import Fingerprint
 from tokencurve.headroom import RESET_SHARE
-from tokencurve_collector.analysis.cache import NOT_MISSES
+from tokencurve_collector.analysis.cache import is_miss
 from tokencurve_collector.calls import NANO_PER_USD, Call
+
+_APART = 0.05
 
 
 def by_thread(calls: list[Call]) -> dict[int, list[Call]]:
@@ -59,14 +61,17 @@ def cuts(thread: list[Call]) -> list[tuple[Call, str]]:
 
 
 def cache_breaks(thread: list[Call]) -> list[Call]:
-    return [call for call in thread if call.cache_verdict not in (*NOT_MISSES, "unknown")]
+    return [call for call in thread if is_miss(call) and call.cache_verdict != "too_short"]
 
 
 def crossing(one: Sequence[float], other: Sequence[float]) -> int | None:
     """The turn from which two curves keep their final order, if they had the other before."""
-    gaps = [a - b for a, b in zip(one, other, strict=False)]
-    opposite = [turn for turn, gap in enumerate(gaps, 1) if gap * gaps[-1] < 0]
-    return opposite[-1] + 1 if opposite else None
+    gaps = [(a - b) / (max(a, b) or 1) for a, b in zip(one, other, strict=False)]
+    opposite = [turn for turn, gap in enumerate(gaps) if gap * gaps[-1] < 0]
+    # Curves that run together cross back and forth by chance.
+    if not opposite or min(abs(gaps[-1]), max(abs(gaps[turn]) for turn in opposite)) < _APART:
+        return None
+    return opposite[-1] + 2
 
 
 def thinned(thread: list[Call], most: int) -> list[Call]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tokencurve_collector.analysis.cache import NOT_MISSES
+from tokencurve_collector.analysis.cache import is_miss
 from tokencurve_collector.analysis.totals import Totals
 from tokencurve_collector.calls import NANO_PER_USD, Call
 
@@ -102,7 +102,7 @@ def of_calls(
 ) -> list[Finding]:
     by_verdict = defaultdict(list)
     for call in calls:
-        if call.cache_verdict and call.cache_verdict not in NOT_MISSES:
+        if is_miss(call):
             by_verdict[call.cache_verdict].append(
                 (1, call.missed_tokens or 0, call.avoidable_nano or 0)
             )

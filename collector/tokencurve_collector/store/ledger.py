@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import astuple
 from sqlalchemy import Connection, Table
 
-from tokencurve_collector.analysis.cache import NOT_MISSES
+from tokencurve_collector.analysis.cache import is_miss
 from tokencurve_collector.analysis.totals import Totals, contribution
 from tokencurve_collector.calls import Call, Series
 from tokencurve_collector.store import schema
@@ -41,7 +41,8 @@ class Ledger:
         if call.session_key is None:
             return
         self._sessions[call.session_key,].append(amounts)
-        if (verdict := call.cache_verdict) not in NOT_MISSES:
+        if is_miss(call):
+            verdict = call.cache_verdict
             miss = (sign, sign * (call.missed_tokens or 0), sign * (call.avoidable_nano or 0))
             self._bucket_misses[*bucket, verdict].append(miss)
             self._session_misses[call.session_key, verdict].append(miss)

@@ -29,15 +29,20 @@ _LINES = (
     ("#4a90d9", "dashdot"),
     ("#a0522d", "dashdot"),
 )
-_AXIS = {"automargin": True, "gridcolor": "rgba(136,136,136,0.2)", "zeroline": False}
+_AXIS = {
+    "automargin": True,
+    "gridcolor": "rgba(136,136,136,0.2)",
+    "zeroline": False,
+    "title": {"standoff": 10, "font": {"size": 14}},
+}
 # The page's style sheet gives the text its colour, so that it follows the theme.
 _TEMPLATE = {
     "layout": {
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": {"size": 13, "color": NEUTRAL},
+        "font": {"family": '"Source Sans", sans-serif', "size": 14, "color": NEUTRAL},
         "xaxis": _AXIS | {"showgrid": False},
-        "yaxis": _AXIS | {"title": {"standoff": 10}, "ticklabelstandoff": 6},
+        "yaxis": _AXIS | {"ticklabelstandoff": 6},
     },
     "data": {"bar": [{"marker": {"line": {"width": 0}}}]},
 }

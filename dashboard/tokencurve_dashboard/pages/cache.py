@@ -42,11 +42,11 @@ def draw(view: View) -> None:
     left, right = st.columns(2)
     with left:
         timeline = spend.timeline(connection, filters, viewer_zone())
-        elements.chart("Hit ratio over time", charts.over_time(timeline), f"By {timeline.step}.")
+        elements.chart("Hit ratio over time", charts.over_time(timeline), f"by {timeline.step}")
     with right:
         threads = samples.turns(connection, samples.members(connection, filters))
         if ratios := turns.hit_ratios(threads):
-            caption = f"In {wording.counted(len(threads), 'session')}, taken at random."
+            caption = f"in a sample of {wording.counted(len(threads), 'session')}"
             elements.chart("Hit ratio by turn", charts.by_turn(ratios), caption)
     table(
         "Misses by cause",

@@ -74,7 +74,7 @@ def _draw_answer(session: Session, outcomes: dict[str, float], every_call: list[
     )
     found = findings.of_calls(session.service, session.strategy, every_call, totals)
     if advice := [Advice(each, []) for each in found if each.matters][:2]:
-        elements.findings(advice)
+        elements.findings(advice, "this session")
 
 
 def _draw_thread(session: Session, threads: dict[int, list[Call]]) -> None:
@@ -99,7 +99,7 @@ def _draw_thread(session: Session, threads: dict[int, list[Call]]) -> None:
     growth_tokens = session.growth_tokens if number == session.thread else None
     elements.chart("Context by turn", growth.context(thread, growth_tokens, show_limit=show_limit))
     if any(map(window.parts, thread)):
-        caption = "Estimated from each part's characters, and scaled to the provider's count."
+        caption = "estimated from characters, and scaled to the provider's count"
         elements.chart("What fills the window", growth.composition(thread), caption)
     is_priced = session.totals.cost_usd is not None
     columns = st.columns(1 + is_priced)

@@ -40,6 +40,10 @@ def draw(view: View) -> None:
     _draw_charts(connection, shown)
     name = strategies.column(by)
     others = [each for each in found if each.service != shown.service]
+    if elsewhere := [contrast for each in others for contrast in each.contrasts]:
+        elements.heading("In other services")
+        for contrast in elsewhere:
+            elements.note(verdicts.sentence(contrast))
     rows = [strategies.figures(each, arm) for each in (shown, *others) for arm in each.arms]
     table(
         "Per session",
@@ -75,7 +79,7 @@ def _draw_charts(connection: Connection, shown: Comparison) -> None:
     left, right = st.columns(2)
     with left:
         bands = dict(zip(names, map(turns.input_tokens, threads), strict=True))
-        caption = f"The median and the middle half of {sampled}."
+        caption = f"median and middle half of {sampled}"
         elements.chart("Input tokens by turn", charts.tokens_by_turn(bands), caption)
     if not priced:
         return
@@ -85,7 +89,7 @@ def _draw_charts(connection: Connection, shown: Comparison) -> None:
             for a, t in zip(arms, threads, strict=True)
         )
         bands = dict(zip(names, costs, strict=True))
-        caption = "Hover for the sessions behind each turn."
+        caption = "median and middle half"
         elements.chart("Cumulative cost by turn", charts.cost_by_turn(bands), caption)
     left, right = st.columns(2)
     with left:

@@ -129,7 +129,7 @@ def _count_stored_calls(totals: str, misses: str, keys: dict[str, str]) -> None:
     op.execute(
         f"INSERT INTO tokencurve_{misses} SELECT {groups}, cache_verdict, count(*), 0, 0 "
         "FROM tokencurve_calls WHERE cache_verdict NOT IN ('first', 'hit') "
-        f"AND {next(iter(keys.values()))} IS NOT NULL GROUP BY {groups}, cache_verdict"
+        f"AND cache_read_tokens IS NOT NULL GROUP BY {groups}, cache_verdict"
     )
 
 

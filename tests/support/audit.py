@@ -1,0 +1,50 @@
+"""Recounts what the writer keeps as totals."""
+
+from collections import defaultdict
+
+from sqlalchemy import select
+
+from tokencurve_collector.analysis.cache import is_miss
+from tokencurve_collector.analysis.totals import Totals, contribution
+from tokencurve_collector.store import schema
+from tokencurve_collector.store.queries import calls
+from tokencurve_collector.store.queries.filters import Filters
+
+TOTALLED = (schema.buckets, schema.sessions, schema.bucket_misses, schema.session_misses)
+DATA_TABLES = (schema.series, schema.calls, *TOTALLED)
+
+
+def contents(database, tables=DATA_TABLES):
+    with database.reading() as connection:
+        return [sorted(map(tuple, connection.execute(select(t))), key=repr) for t in tables]
+
+
+def recounted(database):
+    """The totals of all stored calls, having checked every kept total against them."""
+    sums = defaultdict(dict)
+
+    def add(table, key, amounts):
+        before = sums[table].get(key, [0] * len(amounts))
+        sums[table][key] = [a + b for a, b in zip(before, amounts, strict=True)]
+
+    with database.reading() as connection:
+        for call in calls.all_calls(connection, Filters()):
+            bucket = (call.start_us // schema.BUCKET_US * schema.BUCKET_US, call.series_key)
+            amounts = contribution(call)
+            add(None, None, amounts)
+            add(schema.series, (call.series_key,), [1])
+            add(schema.buckets, bucket, amounts)
+            if call.session_key is not None:
+                add(schema.sessions, (call.session_key,), amounts)
+            if is_miss(call):
+                miss = [1, call.missed_tokens or 0, call.avoidable_nano or 0]
+                add(schema.bucket_misses, (*bucket, call.cache_verdict), miss)
+                add(schema.session_misses, (call.session_key, call.cache_verdict), miss)
+        for table in (schema.series, *TOTALLED):
+            names = [name for name in Totals._fields if name in table.c]
+            names = schema.MISS_SUMS if "verdict" in table.c else names
+            width = len(table.primary_key)
+            rows = connection.execute(select(*table.primary_key, *table.c[tuple(names)]))
+            kept = {tuple(row[:width]): list(row[width:]) for row in rows}
+            assert kept == sums[table], table.name
+    return Totals(*sums[None].get(None, ()))
