@@ -1,34 +1,25 @@
 """Finds the few JSON documents that matter in a response body, as its bytes go by."""
 
 import base64
-import json
 import re
+from collections.abc import Callable
 
-from tokencurve._reply import Json
+from tokencurve._documents import Json, event_around, parse, parse_event
+from tokencurve._guard import guard
 from tokencurve.links import ReplyStart
 
 _USAGE = re.compile(rb'usage"\s*:\s*\{')
+# "usage": { or message_stop, in one quick search.
+_search_near_end = re.compile(rb'sage(?:"\s*:\s*\{|_stop)').search
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
 _LAST_EVENT = re.compile(
-    rb'"type"\s*:\s*"(?:message_stop|response\.(?:completed|incomplete|failed))"'
+    rb'type"\s*:\s*"(?:message_stop|(?:response|interaction)\.(?:completed|incomplete|failed))"'
 )
 _NO_CHOICES = re.compile(rb'"choices"\s*:\s*\[\]')
 _AWS_PAYLOAD = re.compile(rb'\{"bytes":"([A-Za-z0-9+/=]+)"')
 # Scanning a stream in blocks, not chunk by chunk, keeps the cost of a chunk near nothing.
 _BLOCK_BYTES = 64 * 1024
-
-
-def parse(document: bytes | str) -> list[Json]:
-    """The JSON object in `document` as a list of one, or of none if it is cut off or not JSON."""
-    try:
-        parsed = json.loads(document)
-    except ValueError:
-        return []
-    return [parsed] if isinstance(parsed, dict) else []
-
-
-def _parse_event(event: bytes) -> list[Json]:
-    return parse(b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")))
+_NOT_EVENTS = (b"", b"data: [DONE]")
 
 
 class Body:
@@ -37,24 +28,29 @@ class Body:
     def __init__(self, reply_start: ReplyStart | None) -> None:
         self._chunks: list[bytes] = []
         self._reply_start = reply_start
+        # Called once nothing that follows can change the figures.
+        self.when_complete: Callable[[], None] | None = None
 
-    def add(self, chunk: bytes) -> bool:
-        """True if nothing that follows can change the figures."""
+    def add(self, chunk: bytes) -> bytes:
+        """Gives the chunk back, so that a stream passes through at the cost of one call."""
         self._chunks.append(chunk)
-        return False
+        return chunk
 
     def documents(self) -> list[Json]:
-        whole = b"".join(self._chunks)
-        if self._reply_start:
-            self._reply_start.hear(whole)
-        return parse(whole)
+        documents = parse(b"".join(self._chunks))
+        if self._reply_start and documents:
+            self._reply_start.read(documents[0])
+        return documents
 
 
 class AwsEventStream(Body):
     """Bedrock's binary frames, each of which wraps an event in base64."""
 
     def documents(self) -> list[Json]:
-        events = map(base64.b64decode, _AWS_PAYLOAD.findall(b"".join(self._chunks)))
+        events = [*map(base64.b64decode, _AWS_PAYLOAD.findall(b"".join(self._chunks)))]
+        if self._reply_start:
+            for event in events:
+                self._reply_start.hear(event)
         return [document for event in events if _USAGE.search(event) for document in parse(event)]
 
 
@@ -68,51 +64,62 @@ class EventStream(Body):
         self._last = b""
         self._may_be_last = False
 
-    def add(self, chunk: bytes) -> bool:
+    def add(self, chunk: bytes) -> bytes:
         self._chunks.append(chunk)
         self._room -= len(chunk)
         if self._room < 0:
-            self._scan()
-        # Apps often return on the last event, and older SDKs then never close the response.
-        # One quick search rules out both words.
-        if chunk.find(b"sage") >= 0 and (b"message_stop" in chunk or _USAGE.search(chunk)):
-            self._may_be_last = True
-        if not (self._may_be_last and chunk.endswith((b"\n\n", b"\n\r\n"))):
-            return False
-        self._may_be_last = False
+            with guard:
+                self._scan()
+        if self._may_be_last or _search_near_end(chunk):
+            self._may_be_last = not chunk.endswith((b"\n\n", b"\n\r\n"))
+            if not self._may_be_last:
+                with guard:
+                    self._notice_end()
+        return chunk
+
+    def _notice_end(self) -> None:
+        """Apps often return on the last event, and older SDKs then never close the response."""
         self._scan()
         last = self._last
-        return bool(_LAST_EVENT.search(last) or (_NO_CHOICES.search(last) and _USAGE.search(last)))
+        is_over = _LAST_EVENT.search(last) or (_NO_CHOICES.search(last) and _USAGE.search(last))
+        if is_over and self.when_complete:
+            self.when_complete()
 
     def _scan(self) -> None:
         block = b"".join(self._chunks)
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n")
-        whole, _, rest = block.rpartition(b"\n\n")
+        end = max(block.rfind(b"\n\n"), 0)
         # Growing the block keeps one huge event, such as an image, from being joined often.
-        self._chunks, self._room = [rest], max(_BLOCK_BYTES, len(rest))
-        if not (whole := whole.rstrip().removesuffix(b"data: [DONE]").rstrip()):
+        self._chunks, self._room = [block[end:]], max(_BLOCK_BYTES, len(block) - end)
+        last = b""
+        while end and last in _NOT_EVENTS:
+            start, last_end = max(block.rfind(b"\n\n", 0, end), 0), end
+            last, end = block[start:end].strip(), start
+        if last in _NOT_EVENTS:
             return
+        self._last = last
+        self._keep_from(block[:last_end])
+
+    def _keep_from(self, events: bytes) -> None:
         if self._reply_start:
-            self._reply_start.hear(whole)
+            self._reply_start.hear(events)
         position = 0
         if not self._kept:
-            self._kept.append(whole.partition(b"\n\n")[0])
-            position = len(self._kept[0])
-        while found := _USAGE.search(whole, position):
-            start = max(whole.rfind(b"\n\n", 0, found.start()), 0)
-            end = whole.find(b"\n\n", found.end())
-            position = end if end >= 0 else len(whole)
-            self._kept.append(whole[start:position])
+            _, position = event_around(events, 1)
+            self._kept.append(events[:position])
+        end = events.rfind(b'usage"')  # three times as fast as the pattern, where there is none
+        while position < end and (found := _USAGE.search(events, position)):
+            start, position = event_around(events, found.start())
+            self._kept.append(events[start:position])
         del self._kept[2:-4]  # running totals: the opening and the latest say it all
-        self._last = whole.rpartition(b"\n\n")[2]
 
     def documents(self) -> list[Json]:
         self._chunks.append(b"\n\n")
         self._scan()
         failed = b'"error"' in self._last and not _USAGE.search(self._last)
         events = [*self._kept, self._last] if failed else self._kept
-        return [document for event in events for document in _parse_event(event)]
+        return [document for event in events for document in parse_event(event)]
 
 
 class UsageChunkFilter:
@@ -137,5 +144,5 @@ class UsageChunkFilter:
     def _is_usage_only(event: bytes) -> bool:
         return bool(_USAGE.search(event)) and any(
             not document.get("choices") and not document.get("error")
-            for document in _parse_event(event)
+            for document in parse_event(event)
         )

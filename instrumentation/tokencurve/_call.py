@@ -22,12 +22,14 @@ from opentelemetry.trace import (
 )
 
 from tokencurve import attributes, clock
+from tokencurve._documents import Json
 from tokencurve._guard import guard
-from tokencurve._reply import Json, Reply
+from tokencurve._reply import Reply
 from tokencurve._session import current_scope
 from tokencurve.attributes import label
 from tokencurve.fingerprint import Fingerprinter
 from tokencurve.links import Linker, Links, ReplyStart
+from tokencurve.locations import is_private
 from tokencurve.prompt import Prompt
 
 _SCOPE = InstrumentationScope(attributes.SCOPE)
@@ -57,6 +59,11 @@ open_calls: dict[Call, Callable[[], None]] = {}
 
 
 class Call:
+    # Set where the app is not there to act on the call's end, as when it exits.
+    is_unattended = False
+    _ids: bytes | None = None
+    _ended_ns: int | None = None
+
     def __init__(
         self,
         recorder: Recorder,
@@ -105,31 +112,43 @@ class Call:
             if not self._links.probes:
                 self.reply_start = ReplyStart()
 
-    def saw_chunk(self) -> None:
+    @property
+    def has_ended(self) -> bool:
+        return self._ending.locked()
+
+    def saw_chunk(self, chunk: bytes = b"") -> bool:
+        """True if the next chunk is wanted too."""
         if self._first_chunk_ns is None:
             self._first_chunk_ns = clock.now_ns()
+        return False
 
     def end(self, read: Callable[[], Reply] = Reply, error: BaseException | None = None) -> None:
         """Emit the span, however often and from wherever this is called. It never raises."""
         if not self._ending.acquire(blocking=False):
             return
         open_calls.pop(self, None)
-        reply = Reply()
-        with guard:  # an unreadable reply still gives a span, with unknown usage
-            reply = read()
+        reply = self._read_safely(read)
         with guard:
             if error is not None and reply.error is None:
                 reply.fail_with(error)
             span = self._span(reply)
             self._recorder.emit(span)
-            if self._recorder.lookout:
+            if self._recorder.lookout and not self.is_unattended:
                 self._recorder.lookout(span.attributes or {})
+
+    @staticmethod
+    def _read_safely(read: Callable[[], Reply]) -> Reply:
+        with guard:
+            return read()
+        return Reply()  # an unreadable reply still gives a span, with unknown usage
 
     def _span(self, reply: Reply) -> ReadableSpan:
         known = self._attributes
         requested = known[attributes.REQUEST_MODEL]
         served = reply.model and label(reply.model)
         limits = self._recorder.context_limits
+        if reply.private_provider and is_private(known[attributes.HOST] or ""):
+            known[attributes.PROVIDER] = reply.private_provider
         known |= {
             attributes.PROVIDER: reply.provider or known[attributes.PROVIDER],
             attributes.RESPONSE_MODEL: served,
@@ -159,7 +178,7 @@ class Call:
 
         parent = self._parent if self._parent.is_valid else None
         # Not `random`: an app that seeds it would repeat our ids.
-        trace_id, span_id = divmod(int.from_bytes(os.urandom(24)), 1 << 64)
+        trace_id, span_id = divmod(int.from_bytes(self._ids or os.urandom(24)), 1 << 64)
         # Built without a Tracer, which would obey the host app's sampler, attribute limits and
         # OTEL_SDK_DISABLED, and so lose calls that were billed.
         return ReadableSpan(
@@ -171,11 +190,12 @@ class Call:
             kind=SpanKind.CLIENT,
             status=_FAILED if reply.error else _SUCCEEDED,
             start_time=self._started_ns,
-            end_time=max(clock.now_ns(), self._started_ns),
+            end_time=max(self._ended_ns or clock.now_ns(), self._started_ns),
             instrumentation_scope=_SCOPE,
         )
 
 
 def end_open_calls() -> None:
-    for finish in open_calls.copy().values():
+    for call, finish in open_calls.copy().items():
+        call.is_unattended = True
         finish()

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from opentelemetry.sdk.resources import Resource
@@ -150,7 +150,7 @@ def outcome(**figures: float) -> None:
 
 
 def _is_figure(number: Any) -> bool:
-    return isinstance(number, Real) and abs(float(number)) <= attributes.MAX_OUTCOME
+    return isinstance(number, Real) and abs(cast(float, number)) <= attributes.MAX_OUTCOME
 
 
 def _lookout_for(callback: Callable[[Headroom], object]) -> Callable[[Mapping[str, Any]], None]:
@@ -169,7 +169,7 @@ def _emit(span: ReadableSpan) -> None:
     if pipeline := _pipeline:
         # In either case nothing of ours would run later to save a batch.
         if _exiting or sigterm_kills_at_once():
-            pipeline.spool_now(span)
+            pipeline.spool_now([span])
         else:
             pipeline.emit(span)
 
@@ -179,7 +179,8 @@ def _settle() -> None:
     with guard:
         _call.end_open_calls()
         _exiting = True
-        flush(_EXIT_WAIT_SECONDS)
+        if pipeline := _pipeline:
+            pipeline.settle(_EXIT_WAIT_SECONDS)
 
 
 _exits = Exits(_settle)

@@ -1,8 +1,11 @@
 """Tells the app itself that a conversation is running out of room, with no collector needed."""
 
+import gc
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from traceback import format_tb
 from typing import Any
 
 from tokencurve import attributes, headroom, limits
@@ -16,12 +19,21 @@ _REMEMBERED_THREADS = 10_000
 # The callback may call a model to summarise, which must not call it again.
 _telling: ContextVar[bool] = ContextVar("tokencurve.telling", default=False)
 
+# The garbage collector ends a dropped stream at any line of the app, even one that holds a lock.
+_collecting = threading.local()
+
+
+def _note_collection(phase: str, _: object) -> None:
+    _collecting.now = phase == "start"
+
+
+gc.callbacks.append(_note_collection)
+
 
 class Lookout:
     def __init__(self, callback: Callable[[Headroom], object]) -> None:
         self._callback = callback
-        self._lock = threading.RLock()  # a collected stream can end a call inside see()
-        self._threads: dict[object, tuple[int, float | None]] = {}
+        self._threads: OrderedDict[object, tuple[int, float | None]] = OrderedDict()
         self._learned: dict[object, int] = {}
 
     def see(self, span: Mapping[str, Any]) -> None:
@@ -40,7 +52,7 @@ class Lookout:
             judged = headroom.judge(context, reply_tokens, limit, self._growth(span, context))
         else:
             return
-        if judged.level != headroom.OK:
+        if judged.level != headroom.OK and not getattr(_collecting, "now", False):
             session_id = span.get(attributes.SESSION_ID)
             self._tell(Headroom(judged.level, session_id, model, context, limit, *judged[1:]))
 
@@ -48,8 +60,13 @@ class Lookout:
         token = _telling.set(True)
         try:
             self._callback(low)
-        except Exception:  # raised from here, it would cost the app a reply that it has paid for
-            logger.exception("tokencurve: your on_low_headroom callback failed.")
+        except Exception as error:  # raised from here, it would cost the app a paid reply
+            # Its text, and that of the refusal that it may be chained to, can quote the prompt.
+            logger.error(
+                "tokencurve: your on_low_headroom callback raised %s.\n%s",
+                type(error).__name__,
+                "".join(format_tb(error.__traceback__)[1:]).rstrip(),
+            )
         finally:
             _telling.reset(token)
 
@@ -77,20 +94,22 @@ class Lookout:
         session_id = span.get(attributes.SESSION_ID)
         prompt = Fingerprint.unpack(span.get(attributes.FINGERPRINT, b""))
         opening = prompt.opening if prompt and not prompt.server_held else None
-        # Outside a session, many conversations may share an opening, so the latest turn is sought.
-        if session_id is None and prompt:
+        before: list[object]
+        if previous_id := span.get(attributes.PREVIOUS_RESPONSE_ID):
+            before, now = [previous_id], span.get(attributes.RESPONSE_ID)
+        elif session_id is None and prompt:
+            # Many conversations may share an opening, so the latest turn is sought.
             before = [prompt.prefix(prompt.message_count - n) for n in range(1, TAIL_MESSAGES)]
             now = prompt.prefix(prompt.message_count)
         else:
             before, now = [opening], opening
         tools = prompt.tools if prompt else None
         thread = (session_id, span.get(attributes.REQUEST_MODEL), tools)
-        with self._lock:
-            found = (self._threads.pop((thread, mark), None) for mark in before)
-            previous = next(filter(None, found), None)
-            growth = headroom.update_growth(previous[1], previous[0], context) if previous else None
-            if session_id or now:
-                self._threads[thread, now] = (context, growth)
-            if len(self._threads) > _REMEMBERED_THREADS:
-                del self._threads[next(iter(self._threads))]
+        found = (self._threads.pop((thread, mark), None) for mark in before)
+        previous = next(filter(None, found), None)
+        growth = headroom.update_growth(previous[1], previous[0], context) if previous else None
+        if session_id or now:
+            self._threads[thread, now] = (context, growth)
+        if len(self._threads) > _REMEMBERED_THREADS:
+            self._threads.popitem(last=False)
         return growth

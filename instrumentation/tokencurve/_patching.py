@@ -22,6 +22,7 @@ class Patch(NamedTuple):
     wrap: Callable[[Method], Method]
     # Also where another tool has set a wrapper on a subclass, which would bypass ours.
     subclasses: bool = False
+    optional: bool = False  # for a feature that older SDKs lack
 
 
 _lock = threading.RLock()
@@ -45,10 +46,11 @@ def _apply(patch: Patch, module: ModuleType) -> None:
             return
         owner = getattr(module, patch.owner, None)
         if owner is None or patch.method not in vars(owner):
-            warn_once(
-                f"{patch.module}.{patch.owner}.{patch.method} is missing from this version of "
-                "the SDK, so calls through it are not counted."
-            )
+            if not patch.optional:
+                warn_once(
+                    f"{patch.module}.{patch.owner}.{patch.method} is missing from this version "
+                    "of the SDK, so calls through it are not counted."
+                )
             return
         _wrap(owner, patch)
         for subclass in _descendants(owner) if patch.subclasses else ():

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
+from tokencurve import _otlp
 from tokencurve._guard import guard
 from tokencurve._sender import Sender
 from tokencurve.spool import Spool
@@ -15,56 +15,74 @@ from tokencurve.spool import Spool
 # Short, because an alert waits on it, and so does all that kill -9 can take.
 _BATCH_DELAY_MILLIS = 200
 _BATCH_SPANS = 512
-# Exporting only writes a file, so the queue fills only while the app hogs the interpreter.
-_QUEUE_SPANS = 131_072
+# About 6 MB. Exporting only writes a file, so this fills only while the app hogs the interpreter.
+_QUEUE_SPANS = 4096
 
 
 class _SpoolingExporter(SpanExporter):
     """The stock exporter gives up after seconds, and sends the host app's OTLP headers along."""
 
-    def __init__(self, submit: Callable[[bytes, int], None]) -> None:
-        self._submit = submit
+    def __init__(self, spool: Callable[[Sequence[ReadableSpan]], None]) -> None:
+        self._spool = spool
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        with guard:
-            self._submit(encode_spans(spans).SerializeToString(), len(spans))
-            return SpanExportResult.SUCCESS
-        return SpanExportResult.FAILURE
+        self._spool(spans)
+        return SpanExportResult.SUCCESS
 
 
 class Pipeline:
     def __init__(self, home: Path, endpoint: str, token: str | None) -> None:
         self.target = (home, endpoint, token)
         self._senders: dict[int, Sender] = {}
-        self._exporter = _SpoolingExporter(lambda *batch: self._sender().submit(*batch))
+        self._queued_ids: set[int] = set()
         self._processor = BatchSpanProcessor(
-            self._exporter,
-            max_queue_size=_QUEUE_SPANS,
+            _SpoolingExporter(self.spool_now),
+            max_queue_size=2 * _QUEUE_SPANS,  # room for threads that pass emit()'s check together
             schedule_delay_millis=_BATCH_DELAY_MILLIS,
             max_export_batch_size=_BATCH_SPANS,
         )
-        self.emit = self._processor.on_end
         self._sender()
+
+    def emit(self, span: ReadableSpan) -> None:
+        """A full processor would drop spans uncounted, so the caller then writes its own."""
+        if len(self._queued_ids) < _QUEUE_SPANS:
+            self._queued_ids.add(id(span))
+            self._processor.on_end(span)
+        else:
+            self.spool_now([span])
 
     def _sender(self) -> Sender:
         """This process's own: threads do not survive a fork, and the parent sends its backlog."""
         pid = os.getpid()
         if pid not in self._senders:
+            self._queued_ids.clear()  # a fork empties the processor's queue
             home, endpoint, token = self.target
             sender = Sender(endpoint, token, Spool.for_endpoint(home, endpoint))
             if self._senders.setdefault(pid, sender) is not sender:
                 sender.stop()
         return self._senders[pid]
 
-    def spool_now(self, span: ReadableSpan) -> None:
-        """Like emit(), but the span is on disk when this returns."""
-        self._exporter.export([span])
+    def spool_now(self, spans: Sequence[ReadableSpan]) -> None:
+        """The spans are on disk when this returns."""
+        self._queued_ids.difference_update(map(id, spans))
+        with guard:
+            sender = self._sender()
+            try:
+                sender.submit(_otlp.encode(spans), len(spans))
+            except Exception:
+                sender.count_lost(len(spans))
+                raise
 
     def flush(self, timeout_seconds: float) -> bool:
         self._processor.force_flush()
         return self._sender().wait(timeout_seconds)
 
-    def close(self, timeout_seconds: float) -> None:
+    def settle(self, timeout_seconds: float) -> None:
+        """A last flush, after which whatever is only in memory counts as lost."""
         self.flush(timeout_seconds)
+        self._sender().write_off_memory()
+
+    def close(self, timeout_seconds: float) -> None:
+        self.settle(timeout_seconds)
         self._processor.shutdown()  # type: ignore[no-untyped-call]
         self._sender().stop()

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from tokencurve._documents import Json
 from tokencurve.attributes import HTTP_ERROR_PREFIX, MAX_TOKENS, OVERFLOW
-
-Json = dict[str, Any]
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds the context window"
@@ -22,6 +21,7 @@ _NAMED_CONTEXT = re.compile(
     r"(?:resulted in |too long: |token count \(|request \(|request has |context limit: )(\d{1,8})\b"
     r"|\((\d{1,8}) in (?:the messages|your prompt)"
 )
+_NUMBER = (int, float)
 _MISS_REASON = re.compile(r"[a-z_]{1,40}_(?:changed|compacted)")
 
 
@@ -32,6 +32,7 @@ class Reply:
     model: str | None = None
     response_id: str | None = None
     provider: str | None = None  # set when the answer shows what kind of server sent it
+    private_provider: str | None = None  # the same, for a server that paid hosts also run
     input_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
@@ -44,11 +45,17 @@ class Reply:
     error: str | None = None
     refusal_limit: int | None = None
     cache_miss_reason: str | None = None
+    is_running: bool = False
+    # When a response that says it is a background one was created and completed, in Unix time.
+    background_seconds: tuple[int, int | None] | None = None
 
     def itemise(self, **units: int | None) -> None:
         """Note counts that have prices of their own, under their names in genai-prices."""
-        if priced_apart := {name: number for name, number in units.items() if number}:
-            self.parts = [self.as_part() | priced_apart]
+        if any(units.values()):
+            self.parts = [self.as_part() | {name: n for name, n in units.items() if n}]
+
+    def itemised(self) -> list[Json]:
+        return self.parts or [self.as_part()]
 
     def as_part(self) -> Json:
         counts = {
@@ -76,6 +83,10 @@ class Reply:
         refused = isinstance(status, int) and status >= 400
         self.fail(f"{HTTP_ERROR_PREFIX}{status}" if refused else type(error).__name__, str(error))
 
+    def note_status(self, status: object) -> None:
+        if status:
+            self.is_running = status in ("queued", "in_progress")
+
     def note_cache_miss(self, reason: object) -> None:
         """Record the provider's own diagnosis, if it names a change."""
         if isinstance(reason, str) and _MISS_REASON.fullmatch(reason):
@@ -87,22 +98,10 @@ class Reply:
             self.fail("provider_error", str(error))
 
 
-def mapping(node: object) -> Json:
-    return node if isinstance(node, dict) else {}
-
-
-def mappings(node: object) -> list[Json]:
-    return [item for item in node if isinstance(item, dict)] if isinstance(node, list) else []
-
-
-def text(node: object) -> str | None:
-    return node if isinstance(node, str) and node else None
-
-
 def count(*candidates: object) -> int | None:
     """The first of `candidates` that is a count."""
     for candidate in candidates:
-        if isinstance(candidate, int | float) and 0 <= candidate <= MAX_TOKENS:
+        if isinstance(candidate, _NUMBER) and 0 <= candidate <= MAX_TOKENS:
             return int(candidate)
     return None
 

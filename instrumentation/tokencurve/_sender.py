@@ -45,11 +45,12 @@ class Sender:
         self._changed = threading.Condition()
         self._queue: deque[Batch] = deque()
         self._memory_bytes = 0
+        self._memory_spans: deque[int] = deque()  # of each batch in memory, unless written off
         self._queued = self._settled = 0
         self._flushes = self._flushed = 0
         self._adopt_at = 0.0
         self._merge = True
-        self._stopped = self._lost = False
+        self._stopped = self._lost = self._is_ending = False
         threading.Thread(target=self._run, name="tokencurve-sender", daemon=True).start()
 
     def submit(self, payload: bytes, span_count: int) -> None:
@@ -57,7 +58,9 @@ class Sender:
         try:
             batch = self._spool.put(payload, span_count)
         except SpoolFullError:
-            pass
+            if self._is_ending:
+                self.count_lost(span_count)
+                return
         except OSError as error:
             warn_once(
                 f"cannot write to {self._spool.folder} ({error.strerror}), so spans wait in "
@@ -66,14 +69,26 @@ class Sender:
         with self._changed:
             if isinstance(batch, bytes):
                 if self._memory_bytes + len(batch) > _MAX_MEMORY_BYTES:
-                    self._lost = True
-                    self._spool.count_lost(span_count)
+                    self.count_lost(span_count)
                     warn_once(f"too many spans await {self._endpoint}; new ones are dropped.")
                     return
                 self._memory_bytes += len(batch)
+                self._memory_spans.append(span_count)
             self._queue.append(batch)
             self._queued += 1
             self._changed.notify_all()
+
+    def count_lost(self, span_count: int) -> None:
+        self._lost = True
+        self._spool.count_lost(span_count)
+
+    def write_off_memory(self) -> None:
+        with self._changed:
+            self._is_ending = True
+            if span_count := sum(self._memory_spans):
+                self._memory_spans = deque([0] * len(self._memory_spans))
+                self.count_lost(span_count)
+                warn_once(f"{span_count:,} calls reached neither {self._endpoint} nor the disk.")
 
     def wait(self, timeout_seconds: float) -> bool:
         """Wait for what is queued to be committed or to fail. True if all of it is safe.
@@ -125,6 +140,7 @@ class Sender:
                 for _ in range(settled):
                     if isinstance(batch := self._queue.popleft(), bytes):
                         self._memory_bytes -= len(batch)
+                        self._memory_spans.popleft()
                 self._settled += settled
         return True
 

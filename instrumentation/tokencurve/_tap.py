@@ -29,7 +29,7 @@ def watch(call: Call, response: Any, read: Reader, *, hide_usage_chunk: bool = F
         if hide is None:
             return
     else:
-        open_calls[call] = finish
+        open_calls[call] = body.when_complete = finish
     _Tap(call, response, body, hide, finish)
 
 
@@ -44,23 +44,21 @@ class _Tap:
         hide: UsageChunkFilter | None,
         end_call: Callable[..., None],
     ) -> None:
-        self._call, self._response, self._body, self._hide = call, response, body, hide
+        self._call, self._response, self._hide = call, response, hide
         self._end_call = end_call
         self._original = {name: getattr(response, name) for name in _TAPPED}
-        self._awaits_first_chunk = isinstance(body, _STREAMS)
+        self._pass_on_later = (lambda chunk: hide(body.add(chunk))) if hide else body.add
+        self.pass_on = self._pass_on_first if isinstance(body, _STREAMS) else self._pass_on_later
         # httpx closes a response before it hands over the last decoded bytes.
         self.reading = False
         self._when_abandoned = weakref.finalize(response, end_call)
+        self._when_abandoned.atexit = False  # open_calls has it, and a forked child must not
         vars(response).update({name: getattr(self, name) for name in _TAPPED})
 
-    def pass_on(self, chunk: bytes) -> bytes:
-        self.reading = False
-        if self._awaits_first_chunk:
-            self._awaits_first_chunk = False
-            self._call.saw_chunk()
-        if self._body.add(chunk):
-            self.finish()
-        return self._hide(chunk) if self._hide else chunk
+    def _pass_on_first(self, chunk: bytes) -> bytes:
+        if not self._call.saw_chunk(chunk):
+            self.pass_on = self._pass_on_later
+        return self._pass_on_later(chunk)
 
     def finish(self, error: BaseException | None = None) -> None:
         self._end_call(None if isinstance(error, GeneratorExit) else error)
@@ -77,6 +75,7 @@ class _Tap:
         try:
             self.reading = True
             for chunk in self._original["iter_bytes"](*args, **kwargs):
+                self.reading = False
                 if shown := self.pass_on(chunk):
                     yield shown
                 self.reading = True
@@ -111,7 +110,9 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
         try:
             while not shown:
                 tap.reading = True
-                shown = tap.pass_on(await anext(self._chunks))
+                chunk = await anext(self._chunks)
+                tap.reading = False
+                shown = tap.pass_on(chunk)
         except StopAsyncIteration:
             if not (shown := tap.exhausted()):
                 raise

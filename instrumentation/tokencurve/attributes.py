@@ -36,6 +36,8 @@ CACHE_MISS_REASON = "tokencurve.cache.miss_reason"  # the provider's own diagnos
 SERVICE_TIER = "tokencurve.usage.service_tier"
 BILLED_PARTS = "tokencurve.usage.parts"  # JSON; only where the totals cannot price the call
 PROVIDER_COST_USD = "tokencurve.usage.provider_cost_usd"
+# True on a background response. Two such spans with one RESPONSE_ID are the same call.
+BACKGROUND = "tokencurve.background"
 OUTCOME_PREFIX = "tokencurve.outcome."
 
 # The instrumentation scope of the shim's spans.

@@ -14,7 +14,15 @@ from typing import NamedTuple, Self
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from tokencurve.locations import make_private
-from tokencurve.prompt import Prompt, is_tool_result, message_text, text_of, tools_text, utf8
+from tokencurve.prompt import (
+    Prompt,
+    each_utf8,
+    is_tool_result,
+    message_text,
+    text_of,
+    tools_text,
+    utf8,
+)
 
 # Messages digested one by one. An agent's step rarely adds more, and the stored size stays fixed.
 TAIL_MESSAGES = 16
@@ -79,7 +87,7 @@ class Fingerprinter:
         self._key_id = self._digest(b"key")
 
     def pack(self, prompt: Prompt) -> bytes:
-        texts = [utf8(message_text(message)) for message in prompt.messages]
+        texts = each_utf8([*map(message_text, prompt.messages)])
         system, tools = utf8(text_of(prompt.system)), utf8(tools_text(prompt.tools))
         hashes = array("Q", map(xxh3_64_intdigest, texts)).tobytes()
         ends = range(8 * max(len(texts) - TAIL_MESSAGES, 0) + 8, len(hashes) + 1, 8)

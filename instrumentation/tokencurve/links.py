@@ -5,14 +5,14 @@ before its own last answer. So each call offers the pair that it ends with and p
 before, and the collector matches probes to offers.
 """
 
-import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
 from xxhash import xxh3_64_digest
 
+from tokencurve._documents import Json, event_around, parse, parse_event
+from tokencurve._speech import said_in
 from tokencurve.fingerprint import keyed_digest
 from tokencurve.prompt import Prompt, is_from_model, message_text, spoken_text, utf8
 
@@ -25,7 +25,7 @@ _MAX_KEYS = 16
 _OFFERED_MESSAGES = 3
 # A reply is known by its first words, unless it is so short that any chat might hold it.
 _REPLY_CHARACTERS, _MIN_REPLY_CHARACTERS = 80, 16
-_SAID = re.compile(rb'"(content|text|delta)"\s*:\s*("(?:[^"\\]|\\u....|\\.){1,400})')
+_SAID = re.compile(rb'"(?:content|text)"\s*:\s*"[^"]')
 
 
 @dataclass(slots=True)
@@ -62,19 +62,17 @@ class ReplyStart:
 
     def __init__(self) -> None:
         self.text = ""
-        self._key: bytes | None = None
+
+    def read(self, document: Json) -> None:
+        self.text = (self.text + said_in(document)).lstrip()[:_REPLY_CHARACTERS]
 
     def hear(self, documents: bytes) -> None:
-        if len(self.text) >= _REPLY_CHARACTERS:
-            return
-        for found in _SAID.finditer(documents):
-            self._key = self._key or found[1]
-            if found[1] == self._key:  # a stream's last events repeat the text under another key
-                with suppress(ValueError):
-                    said = json.loads(found[2].decode(errors="ignore") + '"')
-                    self.text = (self.text + said).lstrip()
-                if len(self.text) >= _REPLY_CHARACTERS:
-                    return
+        """Takes one JSON document, or whole server-sent events. Parses as few as it can."""
+        is_whole, end = documents.startswith(b"{"), 0
+        while len(self.text) < _REPLY_CHARACTERS and (found := _SAID.search(documents, end)):
+            start, end = (0, len(documents)) if is_whole else event_around(documents, found.start())
+            for document in (parse if is_whole else parse_event)(documents[start:end]):
+                self.read(document)
 
 
 class Linker:
@@ -90,9 +88,11 @@ class Linker:
             end -= 1
         answers = _latest_answers(prompt, end)
 
-        def key(kind: bytes, *positions: int) -> bytes:
-            texts = [utf8(message_text(messages[at])) if at >= 0 else b"" for at in positions]
-            return self._digest(kind + b"".join(map(xxh3_64_digest, texts)))
+        def hashed(at: int) -> bytes:
+            return xxh3_64_digest(utf8(message_text(messages[at])) if at >= 0 else b"")
+
+        def key(kind: bytes, first: int, second: int) -> bytes:
+            return self._digest(kind + hashed(first) + hashed(second))
 
         lasts = [last for _, last in answers] + [-1]
         questions = range(max(lasts[0] + 1, end - _OFFERED_MESSAGES), end)

@@ -58,6 +58,13 @@ def utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
+def each_utf8(texts: Sequence[str]) -> list[bytes]:
+    try:
+        return [*map(str.encode, texts)]  # twice as fast, on a long history
+    except UnicodeEncodeError:
+        return [*map(utf8, texts)]
+
+
 def is_from_model(message: Any) -> bool:
     if not isinstance(message, dict):
         return False

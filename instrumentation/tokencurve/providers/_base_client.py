@@ -4,65 +4,82 @@
 sees the HTTP response before the SDK parses it, which may raise after the reply was billed.
 """
 
-from collections.abc import Callable
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from typing import Any
 
-from tokencurve import _call, _tap, attributes
-from tokencurve._call import Call, Reader
+from tokencurve import _call, _tap
+from tokencurve._call import Call
+from tokencurve._documents import Json, mapping
 from tokencurve._guard import guard
 from tokencurve._patching import Method, Patch
-from tokencurve._reply import Json, mapping, text
-from tokencurve.headroom import LONG_WINDOW
-from tokencurve.prompt import Prompt
-from tokencurve.providers._hosts import identify
+from tokencurve._reply import Reply
+from tokencurve.attributes import HTTP_ERROR_PREFIX
+from tokencurve.providers._routes import Route, Routes
 
-
-class Route(NamedTuple):
-    operation: str
-    read: Reader
-    prompt: Callable[[Json], Prompt] | None = None
-    # Given the provider and the body: fields to add so that the reply carries usage.
-    ask_for_usage: Callable[[str, Json], Json] | None = None
+# With anthropic's middleware, a stream's later hops are sent as it is read, after `request` has
+# returned. Only the options reach those, so the request rides in them under this key.
+_RIDER = "_tokencurve_request"
 
 
 class _Request:
-    """One `request`. Middleware can make it several billed HTTP calls, each with its own span."""
+    """One `request`. Middleware can make it several billed HTTP calls, or none."""
 
     def __init__(self, recorder: _call.Recorder, route: Route, client: Any, options: Any) -> None:
-        body = mapping(options.json_data) | dict(options.extra_json or {})
-        provider, host = identify(client.base_url.host, client.base_url.port)
-        betas = str(dict(options.headers or {}).get("anthropic-beta"))
-        is_long = "context-1m" in betas + str(client._custom_headers.get("anthropic-beta"))
-        self._start: Callable[[], Call] = lambda: Call(
-            recorder,
-            operation=route.operation,
-            provider=provider,
-            host=host,
-            model=text(body.get("model")),
-            port=client.base_url.port,
-            prompt=route.prompt(body) if route.prompt else None,
-            extra={attributes.CONTEXT_WINDOW: LONG_WINDOW} if is_long else None,
-        )
-        self.options, self._read = options, route.read
-        self._unanswered: Call | None = self._start()
-        added = route.ask_for_usage(provider, body) if route.ask_for_usage else None
+        self.options, self._recorder, self._route, self._client = options, recorder, route, client
+        self._context = copy_context()  # the app may be in another session by a later hop
+        self._has_returned = False
+        self._refusal: str | None = None
+        self._unanswered: Call | None = None
+        if getattr(client, "_middleware", None) and hasattr(client, "_attempt_request"):
+            vars(options)[_RIDER] = self
+        else:
+            self._unanswered = self._start(options)
+        added = route.ask_for_usage(client, _body(options)) if route.ask_for_usage else None
         self._asked_for_usage = bool(added)
         if added:
             options.extra_json = dict(options.extra_json or {}) | added
 
+    def __deepcopy__(self, _: object) -> "_Request":
+        return self
+
+    def _start(self, options: Any) -> Call:
+        route, url, body = self._route, self._client.base_url, _body(options)
+        extra = route.describe(self._client, options, body) if route.describe else None
+        return route.start(self._recorder, url.host, url.port, body, extra)
+
+    def sending(self, options: Any) -> Call:
+        """A retry goes on with the call that has had no answer yet."""
+        self._unanswered = self._unanswered or self._context.copy().run(self._start, options)
+        return self._unanswered
+
     def answered(self, response: Any) -> None:
         if response.is_success:
-            call = self._unanswered or self._start()
-            _tap.watch(call, response, self._read, hide_usage_chunk=self._asked_for_usage)
+            call, self._refusal = self.sending(self.options), None
+            _tap.watch(call, response, self._route.read, hide_usage_chunk=self._asked_for_usage)
             self._unanswered = None
+        else:
+            self._refusal = f"{HTTP_ERROR_PREFIX}{response.status_code}"
+            self.hop_failed()
+
+    def hop_failed(self, error: BaseException | None = None) -> None:
+        if self._has_returned:  # until then, the SDK may retry
+            self.done(error)
 
     def done(self, error: BaseException | None = None) -> None:
-        if self._unanswered:
-            self._unanswered.end(error=error)
+        vars(self.options).pop(_RIDER, None)
+        call, self._unanswered, self._has_returned = self._unanswered, None, True
+        if call:
+            call.end(lambda: Reply(error=None if error else self._refusal), error)
 
 
 _current: ContextVar[_Request | None] = ContextVar("tokencurve.request", default=None)
+
+
+def _body(options: Any) -> Json:
+    body = mapping(options.json_data)
+    return body | dict(options.extra_json) if options.extra_json else body
 
 
 class _Watching:
@@ -70,15 +87,14 @@ class _Watching:
 
     __slots__ = ("_outer", "_request")
 
-    def __init__(self, routes: dict[str, Route], client: Any, args: Any, kwargs: Any) -> None:
+    def __init__(self, routes: Routes, client: Any, args: Any, kwargs: Any) -> None:
         self._outer, self._request = _current.get(), None
         if recorder := _call.recorder:
             with guard:
                 options = args[1] if len(args) > 1 else kwargs["options"]
-                route = routes.get(options.url.partition("?")[0])
                 if self._outer and self._outer.options is options:
                     self._request = self._outer  # we are on both sides of another tool's wrapper
-                elif route and options.method.lower() == "post":
+                elif route := routes.find(options.method, options.url):
                     self._request = _Request(recorder, route, client, options)
 
     def __enter__(self) -> None:
@@ -91,14 +107,42 @@ class _Watching:
 
 
 def _note_response(kwargs: Json) -> None:
-    if request := _current.get():
-        with guard:
+    with guard:
+        if request := getattr(kwargs.get("options"), "__dict__", {}).get(_RIDER) or _current.get():
             request.answered(kwargs["response"])
 
 
-def patches(package: str, routes: dict[str, Route]) -> list[Patch]:
-    """The patches that count POSTs to `routes`, whose keys are exact paths."""
+@contextmanager
+def _hop(options: Any) -> Iterator[None]:
+    request: _Request | None = None
+    with guard:
+        if request := vars(options).get(_RIDER):
+            request.sending(options)
+    try:
+        yield
+    except BaseException as error:
+        if request:
+            request.hop_failed(error)
+        raise
 
+
+def _attempt(original: Method) -> Method:
+    def wrapper(self: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
+        with _hop(options):
+            return original(self, options, *args, **kwargs)
+
+    return wrapper
+
+
+def _async_attempt(original: Method) -> Method:
+    async def wrapper(self: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
+        with _hop(options):
+            return await original(self, options, *args, **kwargs)
+
+    return wrapper
+
+
+def patches(package: str, routes: Routes) -> list[Patch]:
     def request(original: Method) -> Method:
         def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
             with _Watching(routes, self, args, kwargs):
@@ -126,4 +170,6 @@ def patches(package: str, routes: dict[str, Route]) -> list[Patch]:
         Patch(module, "AsyncAPIClient", "request", async_request, subclasses=True),
         Patch(module, "SyncAPIClient", "_process_response", process_response),
         Patch(module, "AsyncAPIClient", "_process_response", process_response),
+        Patch(module, "SyncAPIClient", "_attempt_request", _attempt, optional=True),
+        Patch(module, "AsyncAPIClient", "_attempt_request", _async_attempt, optional=True),
     ]

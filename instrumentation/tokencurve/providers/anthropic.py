@@ -1,23 +1,62 @@
 """The anthropic SDK, on Anthropic's API and on the clouds that resell it."""
 
-from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
-from tokencurve.attributes import OVERFLOW
+from itertools import chain
+from typing import Any
+
+from tokencurve._documents import Json, mapping, mappings, text
+from tokencurve._reply import Reply, as_messages, count
+from tokencurve.attributes import CONTEXT_WINDOW, OVERFLOW
+from tokencurve.headroom import LONG_WINDOW
 from tokencurve.prompt import Prompt
-from tokencurve.providers._base_client import Route, patches
+from tokencurve.providers._base_client import patches
+from tokencurve.providers._routes import Route, Routes
 
 _OUTSIDE_TOP_LEVEL = ("compaction", "advisor_message")  # billed, yet not in the usage's own sums
+_LIFETIME_SECONDS = {"5m": 300, "1h": 3600}
 
 
 def _prompt(body: Json) -> Prompt:
     messages = as_messages(body.get("messages"))
-    server_held = mapping(body.get("thread")).get("type") == "continue"
+    marked = [body.get("tools"), body.get("system")]
+    for position, message in enumerate(messages):
+        if type(message) is not dict or type(message.get("content")) is not str:
+            messages[position] = plain = _as_plain(message)
+            marked.append(plain.get("content"))
     return Prompt(
-        body.get("system"),
+        body.get("system") or None,  # the SDK's marker for an omitted value is falsy
         body.get("tools"),
         messages,
-        server_held,
+        server_held=mapping(body.get("thread")).get("type") == "continue",
         max_output_tokens=count(body.get("max_tokens")),
+        cache_lifetime_seconds=_cache_lifetime_seconds([*marked, [body]]),
     )
+
+
+def _as_plain(message: Any) -> Json:
+    """Apps put the SDK's own reply objects in their history, and it converts them only later."""
+    if not isinstance(message, dict):
+        message = {name: getattr(message, name, None) for name in ("role", "content")}
+    if not isinstance(blocks := message.get("content"), list | tuple):
+        return dict(message)
+    return {**message, "content": [getattr(block, "__dict__", None) or block for block in blocks]}
+
+
+def _cache_lifetime_seconds(block_lists: list[Any]) -> int | None:
+    """That of the last breakpoint, which is the one that keeps the history."""
+    for block in chain.from_iterable(reversed(mappings(each)) for each in reversed(block_lists)):
+        if marker := mapping(block.get("cache_control")):
+            return _LIFETIME_SECONDS.get(text(marker.get("ttl")) or "")
+    return None
+
+
+def _long_window(client: Any, options: Any, body: Json) -> Json:
+    betas = {
+        name.lower(): value
+        for headers in (client._custom_headers, options.headers or {})
+        for name, value in headers.items()
+    }.get("anthropic-beta")
+    in_body = body.get("anthropic_beta")  # where the clouds take it
+    return {CONTEXT_WINDOW: LONG_WINDOW} if "context-1m" in f"{betas}{in_body}" else {}
 
 
 def _read(documents: list[Json]) -> Reply:
@@ -79,7 +118,7 @@ def _read_iterations(reply: Reply, usage: Json, steps: list[Json]) -> None:
     parts, own_parts = [], []
     for step in steps:
         read = _read_usage(Reply(), step)
-        part = read.parts[0] if read.parts else read.as_part()
+        [part] = read.itemised()
         if model := text(step.get("model")):
             part["model"] = model
         parts.append(part)
@@ -104,4 +143,11 @@ def _read_iterations(reply: Reply, usage: Json, steps: list[Json]) -> None:
     reply.parts = parts
 
 
-PATCHES = patches("anthropic", {"/v1/messages": Route("chat", _read, _prompt)})
+_ROUTES = Routes(
+    {
+        "POST /v1/messages": Route("chat", _read, _prompt, describe=_long_window),
+        "POST /v1/messages/batches": "Anthropic batches",
+        "POST /v1/(sessions(/.+/events)?|deployments(/.+/run)?|dreams)": "Anthropic Managed Agents",
+    }
+)
+PATCHES = patches("anthropic", _ROUTES)

@@ -8,27 +8,76 @@ import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager
+from itertools import chain
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 from urllib.parse import urlsplit
 
 from tokencurve import _call, _tap
-from tokencurve._bodies import parse
 from tokencurve._call import Call
+from tokencurve._documents import Json, mapping, mappings, parse, text
 from tokencurve._guard import guard
 from tokencurve._patching import Method, Patch
-from tokencurve._reply import Json, Reply, as_messages, count, mapping, mappings, text
+from tokencurve._reply import Reply, as_messages, count
 from tokencurve._session import async_generator_in_scope, current_scope, in_scope
 from tokencurve.prompt import Prompt, utf8
-from tokencurve.providers._hosts import identify
+from tokencurve.providers._base_client import patches
+from tokencurve.providers._routes import Route, Routes
+from tokencurve.providers._uncounted import warning_patch
 
-_MODEL_PATH = re.compile(r"([^/]+):(\w+)(?:\?.*)?$")
-_GENERATE = ("generateContent", "streamGenerateContent")
-_EMBED = ("embedContent", "batchEmbedContents")
+_MODEL_IN_PATH = re.compile(r"([^/]+):\w+(?:\?.*)?$")
 _VERTEX_TIERS = {"ON_DEMAND_FLEX": "flex", "ON_DEMAND_PRIORITY": "priority"}
+# These bill a grounded prompt once. Later models bill each query.
+_SEARCH_BILLED_BY_PROMPT = re.compile(r"gemini-[12]\.")
 
 
-def _read_generation(body: Json) -> Reply:
+def _generation_prompt(body: Json) -> Prompt:
+    messages: list[Any] = []
+    for message in as_messages(body.get("contents")):
+        # A chat keeps each chunk of a streamed answer as a message of its own.
+        if messages and mapping(message).get("role") == "model" == messages[-1].get("role"):
+            messages[-1]["parts"] += mappings(message.get("parts"))
+        else:
+            messages.append({**mapping(message), "parts": mappings(mapping(message).get("parts"))})
+    return Prompt(
+        body.get("systemInstruction"),
+        body.get("tools"),
+        messages,
+        max_output_tokens=count(mapping(body.get("generationConfig")).get("maxOutputTokens")),
+    )
+
+
+def _interaction_prompt(body: Json) -> Prompt:
+    return Prompt(
+        body.get("system_instruction"),
+        body.get("tools"),
+        as_messages(body.get("input")),
+        server_held=bool(body.get("previous_interaction_id")),
+        resumable=body.get("store") is not False,
+        previous_response_id=text(body.get("previous_interaction_id")),
+        max_output_tokens=count(mapping(body.get("generation_config")).get("max_output_tokens")),
+    )
+
+
+def _billed_searches(model: str | None, queries: int) -> int:
+    return min(queries, 1) if _SEARCH_BILLED_BY_PROMPT.search(model or "") else queries
+
+
+def _search_queries(documents: list[Json]) -> int:
+    return len(
+        {
+            (kind, str(query))
+            for document in documents
+            for candidate in mappings(document.get("candidates"))
+            for kind in ("webSearchQueries", "imageSearchQueries")
+            for query in mapping(candidate.get("groundingMetadata")).get(kind) or ()
+            if query
+        }
+    )
+
+
+def _read_generation(documents: list[Json]) -> Reply:
+    body = documents[-1] if documents else {}
     reply = Reply(model=text(body.get("modelVersion")), response_id=text(body.get("responseId")))
     usage = mapping(body.get("usageMetadata"))
     if (prompt_tokens := count(usage.get("promptTokenCount"))) is None:
@@ -57,6 +106,7 @@ def _read_generation(body: Json) -> Reply:
         cache_image_read_tokens=cached.get("IMAGE"),
         output_audio_tokens=outputs.get("AUDIO"),
         output_image_tokens=outputs.get("IMAGE"),
+        web_searches=_billed_searches(reply.model, _search_queries(documents)),
     )
     return reply
 
@@ -74,7 +124,8 @@ def _settle_counts(
     reply.reasoning_tokens = thoughts
 
 
-def _read_embedding(body: Json) -> Reply:
+def _read_embedding(documents: list[Json]) -> Reply:
+    body = documents[-1] if documents else {}
     tokens = count(mapping(body.get("usageMetadata")).get("promptTokenCount"))
     statistics = [
         count(mapping(mapping(prediction.get("embeddings")).get("statistics")).get("token_count"))
@@ -92,6 +143,7 @@ def _read_interaction(documents: list[Json]) -> Reply:
         reply.response_id = text(body.get("id")) or reply.response_id
         reply.service_tier = text(body.get("service_tier")) or reply.service_tier
         reply.note_error_event(event.get("error"))
+        reply.note_status(body.get("status"))
         usage = mapping(body.get("usage"))
         if (prompt_tokens := count(usage.get("total_input_tokens"))) is not None:
             reply.context_tokens = prompt_tokens
@@ -103,7 +155,40 @@ def _read_interaction(documents: list[Json]) -> Reply:
                 thoughts=usage.get("total_thought_tokens"),
                 total=usage.get("total_tokens"),
             )
+            queries = sum(
+                count(tool.get("count")) or 0
+                for tool in mappings(usage.get("grounding_tool_count"))
+                if tool.get("type") == "google_search"
+            )
+            reply.itemise(web_searches=_billed_searches(reply.model, queries))
     return reply
+
+
+_MODEL_ROUTES = Routes(
+    {
+        "POST .+:(generateContent|streamGenerateContent)": Route(
+            "generate_content", _read_generation, _generation_prompt
+        ),
+        "POST .+(:embedContent|:batchEmbedContents|embedding[^/]*:predict)": Route(
+            "embeddings", _read_embedding
+        ),
+        "POST .+:(batchGenerateContent|asyncBatchEmbedContent)|POST batchPredictionJobs": (
+            "Gemini batches"
+        ),
+        "POST cachedContents": "Gemini cache storage",
+        "POST .+:predict(LongRunning)?": "Imagen and Veo",
+        "POST (tuningJobs|tunedModels)": "Gemini tuning",
+    }
+)
+_INTERACTION_ROUTES = Routes(
+    {
+        "POST .*/interactions": Route("generate_content", _read_interaction, _interaction_prompt),
+        "GET .*/interactions/[^/]+|POST .*/interactions/.+/cancel": Route(
+            "generate_content", _read_interaction, is_poll=True
+        ),
+        "POST .*/decisions": Route("generate_content", _read_interaction),
+    }
+)
 
 
 class _ModelRequest:
@@ -111,55 +196,47 @@ class _ModelRequest:
 
     def __init__(self, client: Any, args: Any, kwargs: Json) -> None:
         self._call: Call | None = None
-        self._read = _read_generation
         self._body = ""
+        self._grounded_bodies: list[str] = []
         if recorder := _call.recorder:
             with guard:
                 given = dict(zip(("http_method", "path", "request_dict"), args, strict=False))
                 self._start(recorder, client, given | kwargs)
 
     def _start(self, recorder: _call.Recorder, client: Any, given: Json) -> None:
-        if not (found := _MODEL_PATH.search(given["path"])):
+        if not (route := _MODEL_ROUTES.find(given["http_method"], given["path"])):
             return
-        model, action = found.groups()
-        body, operation, prompt = given["request_dict"], "generate_content", None
-        if action in _GENERATE:
-            messages = as_messages(body.get("contents"))
-            prompt = Prompt(body.get("systemInstruction"), body.get("tools"), messages)
-        elif action in _EMBED or (action == "predict" and "embedding" in model):
-            operation, self._read = "embeddings", _read_embedding
-        else:
-            return
+        [model] = _MODEL_IN_PATH.findall(given["path"])
         url = urlsplit(client._http_options.base_url or "")
-        provider, host = identify(url.hostname or "", url.port)
-        self._call = Call(
-            recorder,
-            operation=operation,
-            provider=provider,
-            host=host,
-            port=url.port,
-            model=model,
-            prompt=prompt,
-        )
+        body = given["request_dict"] | {"model": model}
+        self._read = route.read
+        self._call = route.start(recorder, url.hostname or "", url.port, body)
         _call.open_calls[self._call] = self.finish
 
     def note(self, response: Any, *, chunk: bool = False) -> Any:
         if self._call:
-            if chunk:
-                self._call.saw_chunk()
-            body = getattr(response, "body", None)
-            if isinstance(response, dict):  # as early 1.x releases return it
-                body = json.dumps(response, default=str)
-            if isinstance(body, str) and self._call.reply_start:
-                self._call.reply_start.hear(utf8(body))
-            # Any chunk may carry a running total, and the latest one counts.
-            if isinstance(body, str) and (not self._body or '"promptTokenCount"' in body):
-                self._body = body
+            with guard:
+                if chunk:
+                    self._call.saw_chunk()
+                if isinstance(response, dict):  # as early 1.x releases return it
+                    self._keep(self._call, json.dumps(response, default=str))
+                elif isinstance(response.body, str):
+                    self._keep(self._call, response.body)
         return response
+
+    def _keep(self, call: Call, body: str) -> None:
+        if call.reply_start:
+            call.reply_start.hear(utf8(body))
+        # Any chunk may carry a running total, and the latest one counts.
+        if not self._body or '"promptTokenCount"' in body:
+            self._body = body
+        if 'SearchQueries"' in body:
+            self._grounded_bodies.append(body)
 
     def finish(self, error: BaseException | None = None) -> None:
         if self._call:
-            self._call.end(lambda: self._read(next(iter(parse(self._body)), {})), error)
+            bodies = [*self._grounded_bodies, self._body]
+            self._call.end(lambda: self._read([*chain.from_iterable(map(parse, bodies))]), error)
 
     @contextmanager
     def failing(self) -> Iterator[None]:
@@ -248,26 +325,9 @@ class _Interaction:
                 self._start(recorder, kwargs["request"])
 
     def _start(self, recorder: _call.Recorder, request: Any) -> None:
-        if request.method != "POST" or not request.url.path.endswith("/interactions"):
-            return
-        body = next(iter(parse(request.content)), {})
-        provider, host = identify(request.url.host, request.url.port)
-        self._call = Call(
-            recorder,
-            operation="generate_content",
-            provider=provider,
-            host=host,
-            port=request.url.port,
-            model=text(body.get("model") or body.get("agent")),
-            prompt=Prompt(
-                body.get("system_instruction"),
-                body.get("tools"),
-                as_messages(body.get("input")),
-                server_held=bool(body.get("previous_interaction_id")),
-                resumable=body.get("store") is not False,
-                previous_response_id=text(body.get("previous_interaction_id")),
-            ),
-        )
+        if route := _INTERACTION_ROUTES.find(request.method, request.url.path):
+            body = next(iter(parse(request.content)), {})
+            self._call = route.start(recorder, request.url.host, request.url.port, body)
 
     def __enter__(self) -> "_Interaction":
         return self
@@ -299,6 +359,7 @@ def _do_request_async(original: Method) -> Method:
     return wrapper
 
 
+_LIVE = "Gemini's Live API"
 _CLIENT = ("google.genai._api_client", "BaseApiClient")
 PATCHES = [
     Patch(*_CLIENT, "request", _request),
@@ -311,4 +372,12 @@ PATCHES = [
     Patch("google.genai.chats", "AsyncChat", "send_message_stream", _async_keep_scope),
     Patch("google.genai._gaos.basesdk", "BaseSDK", "do_request", _do_request),
     Patch("google.genai._gaos.basesdk", "AsyncBaseSDK", "do_request_async", _do_request_async),
+    *patches("google.genai._interactions", _INTERACTION_ROUTES),  # their stack in 1.x
+    warning_patch("google.genai.live", "AsyncLive", "connect", _LIVE),
+    warning_patch(
+        "google.genai._interactions_websocket",
+        "InteractionWebSocketConnectionContext",
+        "__init__",
+        _LIVE,
+    ),
 ]
