@@ -99,7 +99,7 @@ class Poll(BackgroundCall):
         reply = self._read_safely(read)
         if not reply.response_id or reply.is_running:
             return
-        if call := _awaited.get(reply.response_id):
+        if (call := _awaited.get(reply.response_id)) and not call.has_ended:
             call.is_unattended = self.is_unattended
             call.conclude(reply)
         elif reply.background_seconds and reply.response_id not in _counted:

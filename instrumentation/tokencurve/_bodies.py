@@ -128,7 +128,7 @@ class UsageChunkFilter:
     def __init__(self) -> None:
         self._held = b""
 
-    def __call__(self, chunk: bytes) -> bytes:
+    def show(self, chunk: bytes) -> bytes:
         chunk = self._held + chunk
         if chunk.endswith(b"\n\n") and not _USAGE.search(chunk):
             self._held = b""

@@ -17,7 +17,7 @@ Method = Callable[..., Any]
 
 class Patch(NamedTuple):
     module: str
-    owner: str
+    owner: str | None  # None for a function of the module itself
     method: str
     wrap: Callable[[Method], Method]
     # Also where another tool has set a wrapper on a subclass, which would bypass ours.
@@ -44,7 +44,7 @@ def _apply(patch: Patch, module: ModuleType) -> None:
     with _lock:
         if _call.recorder is None:
             return
-        owner = getattr(module, patch.owner, None)
+        owner: Any = getattr(module, patch.owner, None) if patch.owner else module
         if owner is None or patch.method not in vars(owner):
             if not patch.optional:
                 warn_once(

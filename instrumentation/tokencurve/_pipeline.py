@@ -1,6 +1,7 @@
 """Carries ended spans off the app's threads: batched, encoded as OTLP, spooled and sent."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _BATCH_DELAY_MILLIS = 200
 _BATCH_SPANS = 512
 # About 6 MB. Exporting only writes a file, so this fills only while the app hogs the interpreter.
 _QUEUE_SPANS = 4096
+_CATCH_UP_MILLIS = 20  # a batch takes about 6
 
 
 class _SpoolingExporter(SpanExporter):
@@ -44,12 +46,17 @@ class Pipeline:
         self._sender()
 
     def emit(self, span: ReadableSpan) -> None:
-        """A full processor would drop spans uncounted, so the caller then writes its own."""
-        if len(self._queued_ids) < _QUEUE_SPANS:
-            self._queued_ids.add(id(span))
-            self._processor.on_end(span)
-        else:
-            self.spool_now([span])
+        """A full processor would drop spans uncounted, so the caller lets it catch up.
+
+        It sleeps and takes no lock, because the garbage collector can call this from anywhere.
+        """
+        for _ in range(_CATCH_UP_MILLIS):
+            if len(self._queued_ids) < _QUEUE_SPANS:
+                self._queued_ids.add(id(span))
+                self._processor.on_end(span)
+                return
+            time.sleep(0.001)
+        self.spool_now([span])
 
     def _sender(self) -> Sender:
         """This process's own: threads do not survive a fork, and the parent sends its backlog."""

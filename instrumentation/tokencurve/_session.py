@@ -6,8 +6,7 @@ import functools
 import inspect
 import math
 from bisect import bisect
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from contextvars import ContextVar
 from hashlib import blake2s
 from itertools import accumulate
@@ -88,30 +87,30 @@ class session:
         return cast(Function, functools.wraps(function)(wrapper))
 
 
-class _Steps:
+class Within:
     """Lends a generator its own scope for each step, so neither side sees the other's."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
 
-    @contextmanager
-    def step(self) -> Iterator[None]:
-        consumers = current_scope.get()
-        current_scope.set(self._scope)
-        try:
-            yield
-        finally:
-            self._scope = current_scope.get()
-            current_scope.set(consumers)
+    def __enter__(self) -> None:
+        self._consumers = current_scope.get()
+        if self._consumers is not self._scope:
+            current_scope.set(self._scope)
+
+    def __exit__(self, *_: object) -> None:
+        self._scope = current_scope.get()
+        if self._consumers is not self._scope:
+            current_scope.set(self._consumers)
 
 
 def in_scope(scope: Scope, source: Generator[Item, Any, Any]) -> Generator[Item, Any, Any]:
-    steps = _Steps(scope)
+    within = Within(scope)
     resume: Callable[[Any], Item] = source.send
     sent: Any = None
     while True:
         try:
-            with steps.step():
+            with within:
                 item = resume(sent)
         except StopIteration as stop:
             return stop.value
@@ -125,19 +124,19 @@ def async_generator_in_scope(
     get_scope: Callable[[], Scope], function: Callable[..., AsyncGenerator[Item, Any]]
 ) -> Callable[..., AsyncGenerator[Item, Any]]:
     async def generate(*args: Any, **kwargs: Any) -> AsyncGenerator[Item, Any]:
-        steps, source = _Steps(get_scope()), function(*args, **kwargs)
+        within, source = Within(get_scope()), function(*args, **kwargs)
         resume: Callable[[Any], Any] = source.asend
         sent: Any = None
         while True:
             try:
-                with steps.step():
+                with within:
                     item = await resume(sent)
             except StopAsyncIteration:
                 return
             try:
                 resume, sent = source.asend, (yield item)
             except GeneratorExit:
-                with steps.step():
+                with within:
                     await source.aclose()
                 raise
             except BaseException as thrown:

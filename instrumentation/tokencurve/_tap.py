@@ -47,7 +47,7 @@ class _Tap:
         self._call, self._response, self._hide = call, response, hide
         self._end_call = end_call
         self._original = {name: getattr(response, name) for name in _TAPPED}
-        self._pass_on_later = (lambda chunk: hide(body.add(chunk))) if hide else body.add
+        self._pass_on_later = (lambda chunk: hide.show(body.add(chunk))) if hide else body.add
         self.pass_on = self._pass_on_first if isinstance(body, _STREAMS) else self._pass_on_later
         # httpx closes a response before it hands over the last decoded bytes.
         self.reading = False

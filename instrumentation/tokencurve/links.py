@@ -62,14 +62,16 @@ class ReplyStart:
 
     def __init__(self) -> None:
         self.text = ""
+        self.is_complete = False
 
     def read(self, document: Json) -> None:
         self.text = (self.text + said_in(document)).lstrip()[:_REPLY_CHARACTERS]
+        self.is_complete = len(self.text) == _REPLY_CHARACTERS
 
     def hear(self, documents: bytes) -> None:
         """Takes one JSON document, or whole server-sent events. Parses as few as it can."""
         is_whole, end = documents.startswith(b"{"), 0
-        while len(self.text) < _REPLY_CHARACTERS and (found := _SAID.search(documents, end)):
+        while not self.is_complete and (found := _SAID.search(documents, end)):
             start, end = (0, len(documents)) if is_whole else event_around(documents, found.start())
             for document in (parse if is_whole else parse_event)(documents[start:end]):
                 self.read(document)
@@ -88,8 +90,12 @@ class Linker:
             end -= 1
         answers = _latest_answers(prompt, end)
 
+        hashes = {-1: xxh3_64_digest(b"")}
+
         def hashed(at: int) -> bytes:
-            return xxh3_64_digest(utf8(message_text(messages[at])) if at >= 0 else b"")
+            if at not in hashes:
+                hashes[at] = xxh3_64_digest(utf8(message_text(messages[at])))
+            return hashes[at]
 
         def key(kind: bytes, first: int, second: int) -> bytes:
             return self._digest(kind + hashed(first) + hashed(second))

@@ -1,9 +1,6 @@
 """Every way to call a model gives one span with the provider's counts."""
 
 import asyncio
-import base64
-import inspect
-import json
 
 import anthropic
 import httpx2
@@ -16,7 +13,10 @@ from tests.support.clients import (
     HELLO,
     Canned,
     anthropic_client,
+    attributes_of,
+    aws_frame,
     counts,
+    drain,
     event,
     gemini_client,
     openai_client,
@@ -62,23 +62,6 @@ STYLES = {
 }
 
 
-async def drain(result):
-    """Read a result to its end, as an app would, and name the types that it saw."""
-    if inspect.isawaitable(result):
-        return await drain(await result)
-    if hasattr(result, "__aiter__"):
-        return [type(result), *[type(item) async for item in result]]
-    if hasattr(result, "__next__"):
-        return [type(result), *map(type, result)]
-    if hasattr(result, "__aenter__"):
-        async with result as entered:
-            return await drain(getattr(entered, "iter_lines", lambda: entered)())
-    if hasattr(result, "__enter__"):
-        with result as entered:
-            return await drain(getattr(entered, "iter_lines", lambda: entered)())
-    return [type(result)]
-
-
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 @pytest.mark.parametrize("style", STYLES)
 def test_each_style_gives_one_exact_span_and_the_same_objects(server, style, is_async):
@@ -111,7 +94,7 @@ def test_the_span_follows_the_conventions(sink):
         anthropic_client(Canned(reply)).messages.create(**MESSAGE)
 
     [span] = sink.spans()
-    found = {a.key: getattr(a.value, a.value.WhichOneof("value")) for a in span.attributes}
+    found = attributes_of(span)
     assert found.pop("tokencurve.prompt.fingerprint")
     assert (span.name, span.kind) == ("chat claude-haiku-4-5", span.SPAN_KIND_CLIENT)
     assert found == {
@@ -159,23 +142,6 @@ def test_a_billed_reply_counts_although_parsing_it_raises(sink):
     assert [counts(call) for call in sink.calls()] == [(12, None, None, 1, None)]
 
 
-def test_each_hop_of_automatic_function_calling_is_a_call(sink):
-    def weather() -> str:
-        return "mild"
-
-    def hop(part, tokens):
-        content = {"role": "model", "parts": [part]}
-        return {"candidates": [{"content": content}], "usageMetadata": {"promptTokenCount": tokens}}
-
-    client = gemini_client(
-        Canned(
-            hop({"functionCall": {"name": "weather", "args": {}}}, 100), hop({"text": "ok"}, 130)
-        )
-    )
-    client.models.generate_content(**CONTENT, config={"tools": [weather]})
-    assert [call.input_tokens for call in sink.calls()] == [100, 130]
-
-
 @pytest.mark.parametrize("is_async", [False, True])
 @pytest.mark.parametrize("stream", [False, True])
 def test_gemini_interactions_are_counted(sink, stream, is_async):
@@ -190,26 +156,12 @@ def test_gemini_interactions_are_counted(sink, stream, is_async):
     assert [counts(call) for call in sink.calls()] == [(50, 20, None, 10, 6)]
 
 
-def test_azure_is_told_from_openai(sink):
-    http = httpx2.Client(transport=simulated())
-    openai.AzureOpenAI(
-        api_key="unused",
-        api_version="1",
-        azure_endpoint="https://a.openai.azure.com",
-        http_client=http,
-    ).chat.completions.create(**CHAT)
-    assert [(c.series.provider, c.input_tokens) for c in sink.calls()] == [
-        ("azure.ai.openai", 2000)
-    ]
-
-
 def test_bedrocks_binary_stream_is_read(sink):
-    def frame(document):
-        payload = base64.b64encode(json.dumps(document).encode())
-        return b'\x00\x00\x01\x7fheaders{"bytes":"' + payload + b'","p":"ab"}\x9c\x01'
-
     start = {"type": "message_start", "message": {"usage": {"input_tokens": 9, "output_tokens": 1}}}
-    frames = [frame(start), frame({"type": "message_delta", "usage": {"output_tokens": 30}})]
+    frames = [
+        aws_frame(start),
+        aws_frame({"type": "message_delta", "usage": {"output_tokens": 30}}),
+    ]
     transport = Canned(frames, headers={"content-type": "application/vnd.amazon.eventstream"})
     client = anthropic.AnthropicBedrock(
         api_key="unused", aws_region="us-east-1", http_client=httpx2.Client(transport=transport)

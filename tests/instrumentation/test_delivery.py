@@ -1,13 +1,19 @@
 """Spans reach the collector, or wait on disk until they can."""
 
+import gc
+import sys
 import threading
 import time
 
+import openai
 import pytest
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import TracerProvider
 
 import tokencurve
+from tests.support.clients import Canned, openai_client
 from tests.support.servers import eventually
-from tokencurve import _sender, spool
+from tokencurve import _otlp, _pipeline, _sender, spool
 from tokencurve.spool import Spool
 
 
@@ -50,10 +56,72 @@ def test_batches_written_in_one_tick_of_the_clock_are_all_kept(home, monkeypatch
     assert waiting.waiting_spans() == 2
 
 
-def test_a_burst_arrives_whole(sink):
-    for mark in range(10_000):
+def test_a_burst_against_a_stalled_collector_arrives_whole_in_flat_memory(sink):
+    answer = threading.Event()
+    sink.status = lambda _: answer.wait(120) and 200
+
+    def burst(marks):
+        for mark in marks:
+            call(mark)
+        assert tokencurve.flush(0)  # on disk
+        gc.collect()
+        return sys.getallocatedblocks(), our_threads()
+
+    def our_threads():
+        return {t for t in threading.enumerate() if "process_request" not in t.name}
+
+    try:
+        blocks, threads = burst(range(2000))
+        later_blocks, later_threads = burst(range(2000, 22_000))
+    finally:
+        answer.set()
+    assert later_blocks - blocks < 10_000  # one span held is over ten blocks
+    assert later_threads <= threads
+    eventually(lambda: {stored.input_tokens for stored in sink.calls()} == set(range(22_000)))
+
+
+def test_a_full_queue_goes_to_disk_and_drops_nothing(server, home, monkeypatch):
+    monkeypatch.setattr(_pipeline, "_QUEUE_SPANS", 10)
+    monkeypatch.setattr(_pipeline, "_BATCH_SPANS", 20)
+    monkeypatch.setattr(_pipeline, "_BATCH_DELAY_MILLIS", 600_000)  # a starved exporter
+    server.status = 503
+    tokencurve.instrument(endpoint=server.url)
+    for mark in range(25):
         call(mark)
-    assert sorted(stored.input_tokens for stored in sink.calls()) == list(range(10_000))
+    assert Spool.for_endpoint(home, server.url).waiting_spans() == 15
+    server.status = 200
+    eventually(lambda: len(server.calls()) == 25)
+
+
+def test_what_only_memory_holds_at_the_end_is_counted_as_lost(sink, home, monkeypatch):
+    sink.status = 503
+    call()
+    assert tokencurve.flush()
+    monkeypatch.setattr(spool, "MAX_BYTES", 0)
+    call()
+    call()
+    tokencurve.uninstrument()
+    left = Spool.for_endpoint(home, sink.url)
+    assert (left.waiting_spans(), left.lost_spans()) == (1, 2)
+
+
+def test_our_encoding_is_what_opentelemetrys_own_would_send(sink, monkeypatch):
+    batches, encode = [], _otlp.encode
+    monkeypatch.setattr(_otlp, "encode", lambda spans: batches.append(spans) or encode(spans))
+    with TracerProvider().get_tracer("app").start_as_current_span("outer"):
+        client = openai_client(Canned({"usage": {"prompt_tokens": 0, "cost": 0.5}}, 500))
+        client.responses.create(model="m", input="hi", background=True)
+    with pytest.raises(openai.InternalServerError):
+        client.responses.create(model="m", input="hi")
+
+    ours = sink.spans()
+    request = encode_spans([span for batch in batches for span in batch])
+    theirs = list(request.resource_spans[0].scope_spans[0].spans)
+    for span in theirs:
+        span.ClearField("flags")
+        if not span.status.code:
+            span.ClearField("status")
+    assert (len(ours), ours) == (2, theirs)
 
 
 def test_a_running_app_delivers_what_an_earlier_one_left_and_sets_damage_aside(

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import tokencurve
-from tests.support.clients import HELLO, Canned, gemini_client, openai_client, simulated
+from tests.support.clients import HELLO, gemini_client, openai_client, simulated
 from tests.support.servers import ROOT
 from tokencurve import _guard, _patching
 from tokencurve.fingerprint import Fingerprinter, load_key
@@ -103,24 +103,6 @@ def test_the_apps_own_tracing_neither_silences_us_nor_reaches_us(server, monkeyp
     assert call.series.service == "shop"
     assert not {"x-vendor-key", "proxy-authorization"} & set(map(str.lower, server.headers[0]))
     assert trace.get_tracer_provider() is before
-
-
-def test_no_text_leaves_the_app(sink, caplog):
-    marker = "zebracrossing"
-    ask = {
-        "model": "gpt-5",
-        "messages": [{"role": role, "content": marker} for role in ("system", "user")],
-        "tools": [{"type": "function", "function": {"name": marker}}],
-    }
-    reply = {"choices": [{"message": {"content": marker}}], "usage": {"prompt_tokens": 1}}
-    openai_client(Canned(reply), api_key=marker).chat.completions.create(**ask)
-    with pytest.raises(openai.BadRequestError):
-        openai_client(Canned({"error": {"code": marker}}, status=400)).chat.completions.create(
-            **ask
-        )
-    assert len(sink.calls()) == 2
-    assert marker.encode() not in b"".join(sink.bodies)
-    assert marker not in caplog.text
 
 
 def test_a_fault_of_ours_is_logged_once_and_the_call_goes_through(sink, monkeypatch):

@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import math
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tokencurve
-from tests.support.clients import gemini_client, simulated
+from tests.support.clients import attributes_of, gemini_client, simulated
 from tokencurve.attributes import MAX_LABEL_LENGTH, label
 
 
@@ -119,3 +120,47 @@ def test_any_text_becomes_a_storable_label_that_is_stable(text):
 
 def test_long_ids_stay_distinct():
     assert label("x" * 500 + "a") != label("x" * 500 + "b")
+
+
+def test_assign_follows_weights_and_each_experiment_splits_afresh():
+    def arms(**options):
+        return [tokencurve.assign(number, ["a", "b", "c"], **options) for number in range(4000)]
+
+    shares = Counter(arms(weights=[9, 0, 1]))
+    assert (3520 < shares["a"] < 3680, shares["b"]) == (True, 0)
+    assert arms(weights=[2, 2, 2]) == arms()
+    pairs = Counter(zip(arms(experiment="one"), arms(experiment="two"), strict=True))
+    assert len(pairs) == 9
+    assert all(380 < count < 510 for count in pairs.values())
+
+
+@pytest.mark.parametrize("weights", [[1], [0, 0], [-1, 2], [math.nan, 1], [math.inf, 1]])
+def test_assign_refuses_weights_that_are_no_shares(weights):
+    with pytest.raises(ValueError, match="one weight"):
+        tokencurve.assign("s1", ["a", "b"], weights=weights)
+
+
+def test_an_outcome_describes_its_session_and_is_no_call(sink):
+    with tokencurve.session("s1", strategy="replay"):
+        tokencurve.outcome(resolved=True, rating=4.5)
+    [found] = map(attributes_of, sink.spans())
+    assert found.items() >= {
+        ("gen_ai.operation.name", "tokencurve.outcome"),
+        ("gen_ai.conversation.id", "s1"),
+        ("tokencurve.strategy", "replay"),
+        ("tokencurve.outcome.resolved", 1.0),
+        ("tokencurve.outcome.rating", 4.5),
+    }
+    assert sink.calls() == []
+
+
+def test_an_outcome_outside_a_session_is_ignored_with_a_warning(sink, caplog):
+    tokencurve.outcome(resolved=1)
+    assert sink.spans() == []
+    assert "outside session()" in caplog.text
+
+
+@pytest.mark.parametrize("figures", [{}, {"a": "good"}, {"a": math.nan}, {"a": 10**400}])
+def test_an_outcome_takes_only_numbers(figures):
+    with pytest.raises(ValueError, match="named numbers"):
+        tokencurve.outcome(**figures)

@@ -170,6 +170,6 @@ def test_where_the_network_cuts_a_stream_changes_nothing(size, repeats, newline)
     body, hide, shown = EventStream(None), UsageChunkFilter(), []
     for start in range(0, len(whole), size):
         body.add(whole[start : start + size])
-        shown.append(hide(whole[start : start + size]))
+        shown.append(hide.show(whole[start : start + size]))
     assert body.documents() == [json.loads(CHUNK[5:]), json.loads(USAGE[5:])]
     assert b"".join(shown) + hide.release() == (CHUNK * repeats + DONE).replace(b"\n", newline)

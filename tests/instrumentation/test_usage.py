@@ -3,6 +3,7 @@
 import openai
 import pytest
 
+import tokencurve
 from tests.support.clients import (
     HELLO,
     Canned,
@@ -157,3 +158,49 @@ def test_overflows_in_other_servers_words(sink, message, numbers):
         client.chat.completions.create(model="m", messages=HELLO)
     [call] = sink.calls()
     assert (call.error, call.context_tokens, call.context_limit) == ("context_overflow", *numbers)
+
+
+@pytest.mark.parametrize(
+    ("usage", "expected"),
+    [
+        (
+            {"input_tokens": 19, "cache_read_input_tokens": 39_000},
+            (39_019, 39_000, None, None, None),
+        ),
+        (
+            {"output_tokens": 136, "output_tokens_details": {"thinking_tokens": 31}},
+            (None, None, None, 136, 31),
+        ),
+    ],
+)
+def test_anthropic_usage(sink, usage, expected):
+    assert counts(message(sink, {"usage": usage})) == expected
+
+
+@pytest.mark.parametrize(("prompt", "cached"), [(17_903, 17_817), (10_000, 2000), (10, 161)])
+def test_openais_cached_tokens_are_inside_its_input_and_kept_as_sent(sink, prompt, cached):
+    usage = {"prompt_tokens": prompt, "prompt_tokens_details": {"cached_tokens": cached}}
+    call = chat(sink, {"usage": usage})
+    assert (call.input_tokens, call.cache_read_tokens) == (prompt, cached)
+    assert call.inconsistent == (cached > prompt)
+
+
+def test_reasoning_above_the_output_is_kept_as_sent(sink):
+    usage = {"completion_tokens": 5, "completion_tokens_details": {"reasoning_tokens": 9}}
+    call = chat(sink, {"usage": usage})
+    assert (call.output_tokens, call.reasoning_tokens, call.inconsistent) == (5, 9, True)
+
+
+def test_record_takes_counts_that_are_already_in_our_meaning(sink):
+    cache = {"cache_read_tokens": 128_955, "cache_write_tokens": 1253}
+    tokencurve.record(model="m", input_tokens=130_213, output_tokens=0, **cache)
+    assert [counts(call) for call in sink.calls()] == [(130_213, 128_955, 1253, 0, None)]
+
+
+def test_of_ten_streams_the_three_without_usage_are_unknown(sink):
+    said = event({"choices": [{"delta": {"content": "hi"}}]})
+    usage = event({"choices": [], "usage": {"prompt_tokens": 12, "completion_tokens": 3}})
+    create = openai_client(Canned(*[[said, usage]] * 7, [said])).chat.completions.create
+    for _ in range(10):
+        list(create(model="m", messages=HELLO, stream=True))
+    assert [call.input_tokens for call in sink.calls()] == [12] * 7 + [None] * 3

@@ -1,6 +1,11 @@
 """The real SDK clients, on transports that open no socket."""
 
+import base64
+import inspect
 import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anthropic
 import httpx2
@@ -41,14 +46,19 @@ class Pieces(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
 
 class Canned(httpx2.MockTransport):
-    """Answers each request with a JSON document, or with the pieces of a stream."""
+    """Answers each request with a JSON document, the pieces of a stream, a status or an error."""
 
     def __init__(self, *replies, status=200, headers=None):
         self.requests = []
 
         def respond(request):
-            self.requests.append(json.loads(request.content or "{}"))
+            is_json = "json" in request.headers.get("content-type", "")
+            self.requests.append(json.loads((is_json and request.content) or "{}"))
             reply = replies[min(len(self.requests), len(replies)) - 1]
+            if isinstance(reply, Exception):
+                raise reply
+            if isinstance(reply, int):
+                return httpx2.Response(reply, json={"error": {}}, headers={"retry-after-ms": "1"})
             kind = "text/event-stream" if isinstance(reply, list) else "application/json"
             pieces = reply if isinstance(reply, list) else [json.dumps(reply).encode()]
             all_headers = {"content-type": kind, **(headers or {})}
@@ -62,8 +72,43 @@ def event(document):
     return f"{name}data: {json.dumps(document)}\n\n".encode()
 
 
+def aws_frame(document):
+    payload = base64.b64encode(json.dumps(document).encode())
+    return b'\x00\x00\x01\x7fheaders{"bytes":"' + payload + b'","p":"ab"}\x9c\x01'
+
+
+@contextmanager
+def served(transport):
+    """Puts a transport behind a loopback socket, for apps in other processes. Gives its URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            content = self.rfile.read(int(self.headers["Content-Length"]))
+            headers = {"content-type": "application/json"}
+            request = httpx2.Request("POST", self.path, content=content, headers=headers)
+            answer = transport.handle_request(request)
+            self.send_response(answer.status_code)
+            self.send_header("Content-Type", answer.headers["content-type"])
+            self.end_headers()
+            self.wfile.write(answer.read())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def http_client(transport, is_async=False):
+    return (httpx2.AsyncClient if is_async else httpx2.Client)(transport=transport)
+
+
 def _stainless(kinds, transport, is_async, options):
-    http = (httpx2.AsyncClient if is_async else httpx2.Client)(transport=transport)
+    http = http_client(transport, is_async)
     return kinds[is_async](**{"api_key": "unused", "max_retries": 0} | options, http_client=http)
 
 
@@ -75,12 +120,12 @@ def anthropic_client(transport, is_async=False, **options):
     return _stainless((anthropic.Anthropic, anthropic.AsyncAnthropic), transport, is_async, options)
 
 
-def gemini_client(transport):
+def gemini_client(transport, **options):
     http = {
         "httpx_client": httpx2.Client(transport=transport),
         "httpx_async_client": httpx2.AsyncClient(transport=transport),
     }
-    return genai.Client(api_key="unused", http_options=http)
+    return genai.Client(**options or {"api_key": "unused"}, http_options=http)
 
 
 def counts(call):
@@ -91,3 +136,24 @@ def counts(call):
         call.output_tokens,
         call.reasoning_tokens,
     )
+
+
+async def drain(result):
+    """Read a result to its end, as an app would, and name the types that it saw."""
+    if inspect.isawaitable(result):
+        return await drain(await result)
+    if hasattr(result, "__aiter__"):
+        return [type(result), *[type(item) async for item in result]]
+    if hasattr(result, "__next__"):
+        return [type(result), *map(type, result)]
+    if hasattr(result, "__aenter__"):
+        async with result as entered:
+            return await drain(getattr(entered, "iter_lines", lambda: entered)())
+    if hasattr(result, "__enter__"):
+        with result as entered:
+            return await drain(getattr(entered, "iter_lines", lambda: entered)())
+    return [type(result)]
+
+
+def attributes_of(span):
+    return {a.key: getattr(a.value, a.value.WhichOneof("value")) for a in span.attributes}

@@ -4,6 +4,7 @@ Its public methods loop over function calls and continuations and report one hop
 calls are counted below them, once an HTTP request. Interactions have a stack of their own.
 """
 
+import inspect
 import json
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -19,7 +20,7 @@ from tokencurve._documents import Json, mapping, mappings, parse, text
 from tokencurve._guard import guard
 from tokencurve._patching import Method, Patch
 from tokencurve._reply import Reply, as_messages, count
-from tokencurve._session import async_generator_in_scope, current_scope, in_scope
+from tokencurve._session import Within, async_generator_in_scope, current_scope, in_scope
 from tokencurve.prompt import Prompt, utf8
 from tokencurve.providers._base_client import patches
 from tokencurve.providers._routes import Route, Routes
@@ -225,7 +226,7 @@ class _ModelRequest:
         return response
 
     def _keep(self, call: Call, body: str) -> None:
-        if call.reply_start:
+        if call.reply_start and not call.reply_start.is_complete:
             call.reply_start.hear(utf8(body))
         # Any chunk may carry a running total, and the latest one counts.
         if not self._body or '"promptTokenCount"' in body:
@@ -317,6 +318,26 @@ def _async_keep_scope(original: Method) -> Method:
     return wrapper
 
 
+def _continue_in_scope(original: Method) -> Method:
+    """The same holds for each later hop of a streamed interaction."""
+
+    def wrapper(stream: Any, send: Method, *args: Any, **kwargs: Any) -> Any:
+        scope = current_scope.get()
+
+        def send_in_scope(*args: Any, **kwargs: Any) -> Any:
+            with Within(scope):
+                sent = send(*args, **kwargs)
+            return await_in_scope(sent) if inspect.iscoroutine(sent) else sent
+
+        async def await_in_scope(sent: Any) -> Any:
+            with Within(scope):
+                return await sent
+
+        return original(stream, send_in_scope, *args, **kwargs)
+
+    return wrapper
+
+
 class _Interaction:
     def __init__(self, kwargs: Json) -> None:
         self._call: Call | None = None
@@ -360,6 +381,7 @@ def _do_request_async(original: Method) -> Method:
 
 
 _LIVE = "Gemini's Live API"
+_CONTINUATION = ("google.genai._interactions_continuation", None)
 _CLIENT = ("google.genai._api_client", "BaseApiClient")
 PATCHES = [
     Patch(*_CLIENT, "request", _request),
@@ -372,6 +394,8 @@ PATCHES = [
     Patch("google.genai.chats", "AsyncChat", "send_message_stream", _async_keep_scope),
     Patch("google.genai._gaos.basesdk", "BaseSDK", "do_request", _do_request),
     Patch("google.genai._gaos.basesdk", "AsyncBaseSDK", "do_request_async", _do_request_async),
+    Patch(*_CONTINUATION, "wrap_stream_continuation", _continue_in_scope, optional=True),
+    Patch(*_CONTINUATION, "wrap_async_stream_continuation", _continue_in_scope, optional=True),
     *patches("google.genai._interactions", _INTERACTION_ROUTES),  # their stack in 1.x
     warning_patch("google.genai.live", "AsyncLive", "connect", _LIVE),
     warning_patch(
