@@ -5,7 +5,6 @@ or no longer awaited.
 """
 
 import os
-import re
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,15 +12,14 @@ from hashlib import blake2s
 
 from tokencurve import attributes, clock
 from tokencurve._call import Call, open_calls
-from tokencurve._documents import Json
+from tokencurve._documents import Json, mapping, parse_event, text
+from tokencurve._guard import guard
 from tokencurve._reply import Reply
 from tokencurve.prompt import utf8
 
 # Each awaited call holds about 2 KB. No provider lets one run for a day.
 _REMEMBERED_CALLS = 10_000
 _AWAITED_NS = 24 * 3600 * 10**9
-_ID = re.compile(rb'"id"\s*:\s*"([^"\\]+)"')
-_ID_WITHIN_BYTES = 1024 * 1024
 
 
 class BackgroundCall(Call):
@@ -32,13 +30,17 @@ class BackgroundCall(Call):
     def saw_chunk(self, chunk: bytes = b"") -> bool:
         """An app may poll while this stream is still open, so its id is needed at once."""
         super().saw_chunk()
-        self._head += chunk
-        if found := _ID.search(self._head):
-            self._await(found[1].decode(errors="replace"))
-        elif len(self._head) < _ID_WITHIN_BYTES:
-            return True
-        self._head = b""
-        return False
+        self._head += chunk.replace(b"\r", b"")
+        *events, self._head = self._head.split(b"\n\n")
+        with guard:
+            for event in events:
+                for opening in parse_event(event):
+                    started = mapping(opening.get("response") or opening.get("interaction"))
+                    if response_id := text(started.get("id")):
+                        self._await(response_id)
+                    self._head = b""
+                    return False
+        return True
 
     def end(self, read: Callable[[], Reply] = Reply, error: BaseException | None = None) -> None:
         if self.has_ended:

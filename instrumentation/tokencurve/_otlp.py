@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from tokencurve import attributes
 
+_CLIENT = Span.SPAN_KIND_CLIENT
 _FIELDS = {
     bool: "bool_value",
     bytes: "bytes_value",
@@ -35,11 +36,11 @@ def encode(spans: Sequence[ReadableSpan]) -> bytes:
 
 
 def _fill(encoded: Span, span: Any) -> None:
-    encoded.trace_id = span.context.trace_id.to_bytes(16)
-    encoded.span_id = span.context.span_id.to_bytes(8)
+    ids = span.context
+    encoded.trace_id, encoded.span_id = ids.trace_id.to_bytes(16), ids.span_id.to_bytes(8)
     if span.parent:
         encoded.parent_span_id = span.parent.span_id.to_bytes(8)
-    encoded.name, encoded.kind = span.name, Span.SPAN_KIND_CLIENT
+    encoded.name, encoded.kind = span.name, _CLIENT
     encoded.start_time_unix_nano, encoded.end_time_unix_nano = span.start_time, span.end_time
     if not span.status.is_ok:
         encoded.status.code = Status.STATUS_CODE_ERROR

@@ -1,21 +1,38 @@
 """Finds the words of the answer in a reply of any API, apart from reasoning and tool calls."""
 
-from tokencurve._documents import Json, mapping, mappings, text
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from tokencurve._documents import Json, event_around, mapping, mappings, parse, parse_event
 from tokencurve.prompt import spoken_text
 
 _ANSWER_ITEMS = ("message", "model_output")
+_ANY_WORDS = re.compile(rb'"(?:content|text)"\s*:\s*"[^"]')
+# A delta holds a word or so, and parsing each cost five times as much. Reasoning lies deeper.
+_DELTA = re.compile(rb'"delta"\s*:\s*\{[^{}]*?"(?:content|text)"\s*:\s*"([^"\\]*(?:\\.[^"\\]*)*)"')
+_DELTAS_AT_ONCE = 20
 
 
 def said_in(document: Json) -> str:
-    """`document` is a whole reply, or one event of a stream."""
+    """`document` is a whole reply, a chunk of Gemini's, or the end of a Responses stream."""
     if alternatives := mappings(document.get("choices") or document.get("candidates")):
         first = alternatives[0]
-        message = first.get("delta") or first.get("message") or first.get("content")
+        message = first.get("message") or first.get("content")
         return "" if first.get("index") else spoken_text(mapping(message))
-    if "delta" in document:
-        return text(mapping(document["delta"]).get("text")) or ""
-    # A Responses stream repeats its whole output as it ends.
     whole = mapping(document.get("response")) or document
     items = mappings(whole.get("output") or whole.get("steps"))
     answers = [item for item in items if item.get("type") in _ANSWER_ITEMS]
     return spoken_text(answers[-1] if answers else whole)
+
+
+def said_in_bytes(documents: bytes) -> Iterator[str]:
+    """Takes one JSON document, or whole server-sent events. Reads only as far as it is asked."""
+    deltas, has_deltas = _DELTA.finditer(documents), False
+    while pieces := [found[1] for found in islice(deltas, _DELTAS_AT_ONCE)]:
+        has_deltas = True
+        yield from map(spoken_text, parse(b'{"content":"%b"}' % b"".join(pieces)))
+    is_whole, end = documents.startswith(b"{"), 0
+    while not has_deltas and (found := _ANY_WORDS.search(documents, end)):
+        start, end = (0, len(documents)) if is_whole else event_around(documents, found.start())
+        yield from map(said_in, (parse if is_whole else parse_event)(documents[start:end]))

@@ -5,14 +5,13 @@ before its own last answer. So each call offers the pair that it ends with and p
 before, and the collector matches probes to offers.
 """
 
-import re
 from dataclasses import dataclass, field
 from typing import Self
 
 from xxhash import xxh3_64_digest
 
-from tokencurve._documents import Json, event_around, parse, parse_event
-from tokencurve._speech import said_in
+from tokencurve._documents import Json
+from tokencurve._speech import said_in, said_in_bytes
 from tokencurve.fingerprint import keyed_digest
 from tokencurve.prompt import Prompt, is_from_model, message_text, spoken_text, utf8
 
@@ -25,7 +24,6 @@ _MAX_KEYS = 16
 _OFFERED_MESSAGES = 3
 # A reply is known by its first words, unless it is so short that any chat might hold it.
 _REPLY_CHARACTERS, _MIN_REPLY_CHARACTERS = 80, 16
-_SAID = re.compile(rb'"(?:content|text)"\s*:\s*"[^"]')
 
 
 @dataclass(slots=True)
@@ -65,16 +63,16 @@ class ReplyStart:
         self.is_complete = False
 
     def read(self, document: Json) -> None:
-        self.text = (self.text + said_in(document)).lstrip()[:_REPLY_CHARACTERS]
-        self.is_complete = len(self.text) == _REPLY_CHARACTERS
+        self._add(said_in(document))
 
     def hear(self, documents: bytes) -> None:
-        """Takes one JSON document, or whole server-sent events. Parses as few as it can."""
-        is_whole, end = documents.startswith(b"{"), 0
-        while not self.is_complete and (found := _SAID.search(documents, end)):
-            start, end = (0, len(documents)) if is_whole else event_around(documents, found.start())
-            for document in (parse if is_whole else parse_event)(documents[start:end]):
-                self.read(document)
+        pieces = said_in_bytes(documents)
+        while not self.is_complete and (said := next(pieces, None)) is not None:
+            self._add(said)
+
+    def _add(self, said: str) -> None:
+        self.text = (self.text + said).lstrip()[:_REPLY_CHARACTERS]
+        self.is_complete = len(self.text) == _REPLY_CHARACTERS
 
 
 class Linker:

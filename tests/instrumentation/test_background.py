@@ -87,7 +87,9 @@ def test_cancelling_ends_it_and_a_failed_poll_does_not(sink, queued, final, expe
 
 @pytest.mark.parametrize("first_stream", ["closed", "left open", "broken", "finished"])
 def test_a_resumed_stream_is_the_same_call(sink, queued, completed, first_stream):
-    created = event({"type": "response.created", "response": queued})
+    created = event(
+        {"type": "response.created", "response": {"conversation": {"id": "c"}} | queued}
+    )
     delta = event({"type": "response.output_text.delta", "delta": "hi"})
     end = event({"type": "response.completed", "response": completed})
     rest = httpx2.ReadError("reset") if first_stream == "broken" else end
