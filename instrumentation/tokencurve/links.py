@@ -5,14 +5,13 @@ before its own last answer. So each call offers the pair that it ends with and p
 before, and the collector matches probes to offers.
 """
 
-import json
-import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
 from xxhash import xxh3_64_digest
 
+from tokencurve._documents import Json
+from tokencurve._speech import said_in, said_in_bytes
 from tokencurve.fingerprint import keyed_digest
 from tokencurve.prompt import Prompt, is_from_model, message_text, spoken_text, utf8
 
@@ -25,7 +24,6 @@ _MAX_KEYS = 16
 _OFFERED_MESSAGES = 3
 # A reply is known by its first words, unless it is so short that any chat might hold it.
 _REPLY_CHARACTERS, _MIN_REPLY_CHARACTERS = 80, 16
-_SAID = re.compile(rb'"(content|text|delta)"\s*:\s*("(?:[^"\\]|\\u....|\\.){1,400})')
 
 
 @dataclass(slots=True)
@@ -62,19 +60,19 @@ class ReplyStart:
 
     def __init__(self) -> None:
         self.text = ""
-        self._key: bytes | None = None
+        self.is_complete = False
+
+    def read(self, document: Json) -> None:
+        self._add(said_in(document))
 
     def hear(self, documents: bytes) -> None:
-        if len(self.text) >= _REPLY_CHARACTERS:
-            return
-        for found in _SAID.finditer(documents):
-            self._key = self._key or found[1]
-            if found[1] == self._key:  # a stream's last events repeat the text under another key
-                with suppress(ValueError):
-                    said = json.loads(found[2].decode(errors="ignore") + '"')
-                    self.text = (self.text + said).lstrip()
-                if len(self.text) >= _REPLY_CHARACTERS:
-                    return
+        pieces = said_in_bytes(documents)
+        while not self.is_complete and (said := next(pieces, None)) is not None:
+            self._add(said)
+
+    def _add(self, said: str) -> None:
+        self.text = (self.text + said).lstrip()[:_REPLY_CHARACTERS]
+        self.is_complete = len(self.text) == _REPLY_CHARACTERS
 
 
 class Linker:
@@ -90,9 +88,15 @@ class Linker:
             end -= 1
         answers = _latest_answers(prompt, end)
 
-        def key(kind: bytes, *positions: int) -> bytes:
-            texts = [utf8(message_text(messages[at])) if at >= 0 else b"" for at in positions]
-            return self._digest(kind + b"".join(map(xxh3_64_digest, texts)))
+        hashes = {-1: xxh3_64_digest(b"")}
+
+        def hashed(at: int) -> bytes:
+            if at not in hashes:
+                hashes[at] = xxh3_64_digest(utf8(message_text(messages[at])))
+            return hashes[at]
+
+        def key(kind: bytes, first: int, second: int) -> bytes:
+            return self._digest(kind + hashed(first) + hashed(second))
 
         lasts = [last for _, last in answers] + [-1]
         questions = range(max(lasts[0] + 1, end - _OFFERED_MESSAGES), end)
