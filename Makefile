@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo run test lint bench
+.PHONY: demo run compose test lint bench
 
 demo: .venv/.synced  ## The dashboard, filled with simulated traffic
 	@$(BIN)/tokencurve up --demo
 
 run: .venv/.synced  ## The collector and the dashboard, for real traffic
 	@$(BIN)/tokencurve up
+
+compose:  ## Postgres, a collector and the dashboard, in Docker
+	@scripts/compose.sh
 
 test: .venv/.synced
 	$(BIN)/pytest

@@ -1,6 +1,16 @@
-# Postgres, a collector and the dashboard. docs/configuration.md says how to write the .env file.
-x-database: &database
-  TOKENCURVE_DATABASE_URL: postgresql://tokencurve:${POSTGRES_PASSWORD:?set it in .env}@postgres/tokencurve
+# Postgres, a collector and the dashboard. `make compose` writes the .env file and starts them.
+x-tokencurve: &tokencurve
+  build: .
+  restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  volumes:
+    - ./config:/config:ro
+
+x-settings: &settings
+  TOKENCURVE_HOME: /config
+  TOKENCURVE_DATABASE_URL: postgresql://tokencurve:${POSTGRES_PASSWORD:?run make compose}@postgres/tokencurve
 
 services:
   postgres:
@@ -8,7 +18,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: tokencurve
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make compose}
     volumes:
       - postgres:/var/lib/postgresql/data
     healthcheck:
@@ -17,15 +27,14 @@ services:
       retries: 30
 
   collector:
-    build: .
+    <<: *tokencurve
     command: [collect, --host, 0.0.0.0]
-    restart: unless-stopped
     environment:
-      <<: *database
-      TOKENCURVE_TOKEN: ${TOKENCURVE_TOKEN:?set it in .env}
+      <<: *settings
+      TOKENCURVE_TOKEN: ${TOKENCURVE_TOKEN:?run make compose}
       TOKENCURVE_ALERTS__NOTIFY: ${TOKENCURVE_ALERTS__NOTIFY:-}
     ports:
-      - 127.0.0.1:4418:4418
+      - ${PUBLISH_ADDRESS:-127.0.0.1}:4418:4418
     depends_on:
       postgres:
         condition: service_healthy
@@ -35,17 +44,21 @@ services:
       retries: 12
 
   dashboard:
-    build: .
+    <<: *tokencurve
     command: [dashboard, --host, 0.0.0.0]
-    restart: unless-stopped
     environment:
-      <<: *database
-      TOKENCURVE_DASHBOARD_PASSWORD: ${TOKENCURVE_DASHBOARD_PASSWORD:?set it in .env}
+      <<: *settings
+      PGOPTIONS: -c default_transaction_read_only=on
+      TOKENCURVE_DASHBOARD_PASSWORD: ${TOKENCURVE_DASHBOARD_PASSWORD:?run make compose}
     ports:
-      - 127.0.0.1:8501:8501
+      - ${PUBLISH_ADDRESS:-127.0.0.1}:8501:8501
     depends_on:
       collector:
         condition: service_healthy
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8501/_stcore/health')"]
+      interval: 5s
+      retries: 12
 
 volumes:
   postgres:

@@ -56,9 +56,8 @@ class Listed(NamedTuple):
             if learned == self.input_cap:
                 return Limit(learned, FROM_ERROR)
             return Limit(_less(learned, reserved, accepted_tokens), FROM_ERROR)
-        window = window or self.window
-        if self.has_long_variant and accepted_tokens > (window or 0):
-            window = LONG_WINDOW
+        is_long = self.has_long_variant and max(window or 0, accepted_tokens) > (self.window or 0)
+        window = LONG_WINDOW if is_long else self.window
         if self.input_cap and self.input_cap >= accepted_tokens:
             room = _less(max(window or 0, self.input_cap), reserved, accepted_tokens)
             return Limit(min(self.input_cap, room), FROM_CAP)

@@ -162,6 +162,12 @@ def test_a_question_that_the_history_holds_without_its_context_is_followed(app, 
     assert groups(database, sink.calls()) == [1, 1, 1]
 
 
+def test_a_shared_opening_is_followed_where_the_app_rewords_its_replies(app, sink, database):
+    for words in ("hi", "hi", "hi a1 q2", "hi ax x2"):
+        app.turn(words.replace("a", "a-reply-as-the-app-keeps-it-"))
+    assert groups(database, sink.calls()) == [1, 2, 2, 1]
+
+
 def test_a_retry_after_a_failure_stays_in_its_session(app, sink, database):
     app.status = 500
     with pytest.raises(Exception, match="500"):

@@ -21,6 +21,7 @@ def limits(database):
         (CLAUDE | {"max_output_tokens": 8000}, (192_000, "catalog")),
         (CLAUDE | {"max_output_tokens": 8000, "input_tokens": 195_000}, (200_000, "catalog")),
         (CLAUDE | {"max_output_tokens": 8000, "context_limit": 50_000}, (50_000, "setting")),
+        (CLAUDE | {"context_window": 1_000_000}, (200_000, "catalog")),
         (SONNET | {"context_window": 1_000_000}, (1_000_000, "catalog")),
         (SONNET | {"request_model": "claude-sonnet-4-5[1m]"}, (1_000_000, "catalog")),
         (SONNET | {"input_tokens": 300_000}, (1_000_000, "catalog")),

@@ -12,6 +12,7 @@ from sqlalchemy import Boolean, MetaData, select
 
 from tests.support.audit import DATA_TABLES, contents, recounted
 from tests.support.spans import DECEMBER_FIRST, exported, mixed_traffic, received, span, write
+from tokencurve.fingerprint import Fingerprint
 from tokencurve_collector.catalog.config import CatalogConfig
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.store import schema, upkeep
@@ -149,4 +150,5 @@ def test_a_database_of_each_version_opens_whole_and_carries_on(database_url, rev
             assert [each.delivery for each in alerts.recent(connection, Filters(), None)] == [
                 "sending"
             ]
-            assert connection.scalar(select(schema.calls.c.fingerprint).limit(1))
+            prompts = connection.scalars(select(schema.calls.c.fingerprint))
+            assert sum(Fingerprint.unpack(packed or b"") is not None for packed in prompts) == 80

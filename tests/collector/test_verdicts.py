@@ -248,7 +248,7 @@ def test_the_parts_of_the_window_add_up_to_the_providers_count(sink):
     messages = [
         {"role": "system", "content": "s" * 2000},
         {"role": "user", "content": "u" * 1000},
-        {"role": "tool", "tool_call_id": "", "content": "r" * 6000},
+        {"role": "tool", "tool_call_id": "", "content": "r " * 3000},
         {"role": "user", "content": "n" * 1000},
     ]
     client = openai_client(Canned({"usage": {"prompt_tokens": 5000, "completion_tokens": 1}}))

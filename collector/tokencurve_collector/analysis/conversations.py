@@ -21,6 +21,7 @@ class _Space(IntEnum):
     OFFERED = 0
     WANTED = 1  # by a call that arrived before the one that it follows
     FAILED = 2  # by a call that may be retried
+    VERBATIM = 3  # marked once a service is seen to resend replies as they were
 
 
 class End(msgspec.Struct, eq=False, gc=False):
@@ -38,6 +39,11 @@ class End(msgspec.Struct, eq=False, gc=False):
     @property
     def position(self) -> tuple[int, int]:
         return self.start_us, self.span_id
+
+    @property
+    def is_marker(self) -> bool:
+        """It belongs to no call, and only notes something about its key."""
+        return not self.system
 
 
 def _key(call: Call, digest: bytes, space: _Space = _Space.OFFERED) -> int:
@@ -65,6 +71,7 @@ def other_keys(call: Call, links: Links) -> list[int]:
     return [
         *(_key(call, digest) for digest in digests),
         *(_key(call, offer, _Space.FAILED) for offer in links.offers[:1]),
+        _key(call, b"", _Space.VERBATIM),
     ]
 
 
@@ -86,13 +93,13 @@ class Chains:
 
     def has_predecessor(self, call: Call, links: Links) -> bool:
         """Whether a lone stored end, which is sure to fit, awaits the call."""
-        crowd = self._ends.get(_key(call, links.probes[0]), []) if links.probes else []
-        return len(crowd) == 1 and not crowd[0].is_opening
+        lone = self._lone(call, links.probes[0]) if links.probes else None
+        return lone is not None and not lone.is_opening
 
     def neighbours(self, call: Call, links: Links, prompt: Fingerprint) -> list[End]:
         """The ends that the call joins. It leaves its own for the calls to come."""
-        before = self._take(call, links, prompt, links.probes[:1])
-        reworded = None if before else self._take(call, links, prompt, [links.loose_probe])
+        before = self._take(call, links, prompt, links.probes[0]) if links.probes else None
+        reworded = None if before else self._take(call, links, prompt, links.loose_probe)
         before = before or reworded or self._stand_in(call, links, prompt)
         after = self._awaiting(call, links)
 
@@ -105,8 +112,7 @@ class Chains:
                 for older in list(self._ends[key]):
                     self._remove(older)
             end = End(key, *call.position, None, opens, prompt.system, history, exchange)
-            self._ends[key].append(end)
-            self.added[end] = None
+            self._add(end)
             if before or after:
                 self._joined.add(end)
 
@@ -123,33 +129,44 @@ class Chains:
         return [end for end in (before, after) if end]
 
     def _take(
-        self, call: Call, links: Links, prompt: Fingerprint, probes: Iterable[bytes | None]
+        self, call: Call, links: Links, prompt: Fingerprint, probe: bytes | None
     ) -> End | None:
         """The likeliest previous turn. One that stands alone stays, for retries and branches."""
-        for probe in filter(None, probes):
-            crowd = self._ends.get(_key(call, probe), [])
-            best, best_rank = None, (False, False, False, False)
-            for end in reversed(crowd):
-                if not 0 < call.start_us - end.start_us < OPEN_US:
+        crowd = self._ends.get(_key(call, probe), []) if probe else []
+        verbatim_key = _key(call, b"", _Space.VERBATIM)
+        best, best_rank = None, (False, False, False, False)
+        for end in reversed(crowd):
+            if end.is_marker or not 0 < call.start_us - end.start_us < OPEN_US:
+                continue
+            same_history, same_system = _shares_history(end, prompt), end.system == prompt.system
+            free = not (end.is_opening and self._is_joined(end))
+            contradicted = end.is_opening and _differ(end.exchange, links.loose_probe)
+            if contradicted:  # unless the app rewords replies, this one's was another
+                may_reword = same_history and same_system and not self._ends.get(verbatim_key)
+                if not (free and (len(crowd) == 1 or may_reword)):
                     continue
-                same_history = _shares_history(end, prompt)
-                same_system = end.system == prompt.system
-                free = not end.is_opening or not self._is_joined(end)
-                contradicted = end.is_opening and _differ(end.exchange, links.loose_probe)
-                # The app may have reworded the reply, so a call that is otherwise a match will do.
-                if contradicted and not (free and (len(crowd) == 1 or same_history & same_system)):
-                    continue
-                rank = (not contradicted, free, same_history, same_system)
-                if best is None or rank > best_rank:
-                    best, best_rank = end, rank
-                    if all(rank):
-                        break
-            if best:
-                self._joined.add(best)
-                if len(crowd) > 1:
-                    self._remove(best)
-                return best
-        return None
+            rank = (not contradicted, free, same_history, same_system)
+            if best is None or rank > best_rank:
+                best, best_rank = end, rank
+                if all(rank):
+                    break
+        if best is None:
+            return None
+        self._joined.add(best)
+        if best.is_opening and best.exchange and best.exchange == links.loose_probe:
+            self._mark(verbatim_key, call)
+        if len(crowd) > 1:  # common words: from now on, each end here serves one call
+            self._remove(best)
+            self._mark(best.key, call)
+        return best
+
+    def _mark(self, key: int, call: Call) -> None:
+        if not any(end.is_marker for end in self._ends[key]):
+            self._add(End(key, call.start_us, ~call.span_id, None, False, b"", b"", None))
+
+    def _add(self, end: End) -> None:
+        self._ends[end.key].append(end)
+        self.added[end] = None
 
     def _stand_in(self, call: Call, links: Links, prompt: Fingerprint) -> End | None:
         """An earlier try of this very prompt, or a turn before one that has not arrived."""
@@ -158,16 +175,24 @@ class Chains:
                 if _is_same_prompt(end, prompt) and 0 < call.start_us - end.start_us < OPEN_US:
                     self._remove(end)
                     return end
-            for end in reversed(self._ends.get(_key(call, offer), []) if links.probes else []):
-                if self._is_joined(end) and not end.is_opening and _is_same_prompt(end, prompt):
-                    return end
+            lone = self._lone(call, offer) if links.probes else None
+            if (
+                lone
+                and not lone.is_opening
+                and self._is_joined(lone)
+                and _is_same_prompt(lone, prompt)
+            ):
+                return lone
         for probe in links.probes[1:]:
-            crowd = self._ends.get(_key(call, probe), [])
-            if len(crowd) == 1 and 0 < call.start_us - crowd[0].start_us < OPEN_US:
-                lone = crowd[0]
-                if not (lone.is_opening and self._is_joined(lone)):
-                    return lone
+            lone = self._lone(call, probe)
+            if lone and not (lone.is_opening and self._is_joined(lone)):
+                return lone
         return None
+
+    def _lone(self, call: Call, digest: bytes) -> End | None:
+        crowd = self._ends.get(_key(call, digest), [])
+        is_lone = len(crowd) == 1 and not crowd[0].is_marker
+        return crowd[0] if is_lone and 0 < call.start_us - crowd[0].start_us < OPEN_US else None
 
     def _awaiting(self, call: Call, links: Links) -> End | None:
         opens = not links.probes

@@ -147,7 +147,7 @@ def judge_headroom(thread: Thread, call: Call, warn_at: WarnAt) -> None:
 
     if severity := headroom.SEVERITY[thread.level]:
         thread.episode_severity = max(thread.episode_severity, severity)
-        thread.episode_fill = max(thread.episode_fill, min(thread.fill or 1, 1))
+        thread.episode_fill = max(thread.episode_fill, min(thread.fill or 1.0, 1.0))
     elif thread.episode_severity and (thread.fill or 0) < (
         thread.episode_fill * headroom.RESET_SHARE
     ):

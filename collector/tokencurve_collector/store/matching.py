@@ -119,7 +119,7 @@ def infer_sessions(connection: Connection, change: Change, since_us: int) -> Non
     rows = [(end.session_id, end.key, *end.position) for end in renamed if end not in chains.added]
     update_rows(connection, schema.ends, ["session_id"], rows)
     for end in chains.added:
-        end.session_id = change.added[end.position].session_id
+        end.session_id = None if end.is_marker else change.added[end.position].session_id
     insert_rows(connection, schema.ends, sorted(map(astuple, chains.added), key=itemgetter(0)))
 
 
