@@ -2,26 +2,31 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# A spreadsheet would run a session id such as =HYPERLINK(...); a leading quote stops that. Text
+# that looks guarded already gets one too, so that removing it is never a guess.
+_NEEDS_GUARD = re.compile(r"'*[\s=+\-@]")
+_WORDY = frozenset({str, dict, list})
 
 
 def write_csv(rows: Iterable[Mapping[str, Any]], fields: Sequence[str], out: TextIO) -> None:
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(fields)
-    writer.writerows([_cell(row[name]) for name in fields] for row in rows)
+    writer.writerows(
+        [_cell(figure) if type(figure) in _WORDY else figure for figure in map(row.get, fields)]
+        for row in rows
+    )
 
 
-def _as_plain_text(text: str) -> str:
-    """A spreadsheet would run a session id such as =HYPERLINK(...); the quote stops that."""
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+def unguarded(cell: str) -> str:
+    """The text that `write_csv` was given for this cell."""
+    return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell
 
 
-def _cell(figure: Any) -> Any:
+def _cell(figure: Any) -> str:
     if isinstance(figure, str):
-        return _as_plain_text(figure)
-    if isinstance(figure, dict):
-        return json.dumps(figure, ensure_ascii=False) if figure else ""
-    return figure
+        return f"'{figure}" if _NEEDS_GUARD.match(figure) else figure
+    return json.dumps(figure, ensure_ascii=False) if figure else ""

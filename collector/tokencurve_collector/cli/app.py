@@ -2,7 +2,7 @@
 
 import typer
 
-from tokencurve_collector.cli import export, report, serve, status
+from tokencurve_collector.cli import export, import_, report, serve, status
 
 app = typer.Typer(
     help="See how LLM sessions grow, what they cost, and which one overflows next.",
@@ -16,5 +16,6 @@ app.command(epilog="Example: tokencurve up --demo")(serve.up)
 app.command(epilog="Example: tokencurve collect --port 4500")(serve.collect)
 app.command(epilog="Example: tokencurve dashboard --dashboard-port 8600")(serve.dashboard)
 app.command(epilog="Example: tokencurve report sessions --since 24h --sort growth")(report.report)
+app.command("import", epilog=import_.EXAMPLES)(import_.import_files)
 app.command(epilog="Example: tokencurve export --format csv > calls.csv")(export.export)
 app.command(epilog="Example: tokencurve status")(status.status)

@@ -26,7 +26,7 @@ def export(
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
 ) -> None:
-    """Write every call to standard output, oldest first, in UTF-8."""
+    """Write every call to standard output, oldest first, in UTF-8. `import` reads it back."""
     import msgspec
 
     from tokencurve_collector import tabular
@@ -35,7 +35,7 @@ def export(
 
     filters = reading.filters(since, until, service, model, strategy, tag)
     with reading.connect(home, database_url, demo) as connection:
-        rows = map(calls.figures, calls.all_calls(connection, filters))
+        rows = calls.exported(connection, filters)
         if output is Format.JSONL:
             encode = msgspec.json.Encoder().encode
             sys.stdout.buffer.writelines(encode(row) + b"\n" for row in rows)

@@ -1,15 +1,17 @@
 """Single calls: those of one session, or all of them for export."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import json
 from sqlalchemy import ColumnElement, Connection, select
 
 from tokencurve_collector import wording
 from tokencurve_collector.calls import NANO_PER_USD, Call, Series, decode_tags, series_of
-from tokencurve_collector.store.bulk import among
+from tokencurve_collector.store.bulk import among, chunks
 from tokencurve_collector.store.queries.filters import Filters
-from tokencurve_collector.store.schema import calls, series, sessions
+from tokencurve_collector.store.schema import calls, outcomes, series, sessions
 
 _ROWS_PER_FETCH = 2000
 
@@ -41,7 +43,53 @@ def all_calls(connection: Connection, filters: Filters) -> Iterator[Call]:
     return read(connection, *conditions, yield_per=_ROWS_PER_FETCH)
 
 
+def untraced_positions(
+    connection: Connection, first_us: int, last_us: int
+) -> Iterator[tuple[int, int]]:
+    """Of the calls that came from logs, within a range of time."""
+    return _positions(
+        connection, calls.c.start_us.between(first_us, last_us), calls.c.trace_id == b""
+    )
+
+
+def undated_positions(connection: Connection) -> Iterator[tuple[int, int]]:
+    return _positions(connection, calls.c.undated.is_(True))
+
+
+def _positions(
+    connection: Connection, *conditions: ColumnElement[bool]
+) -> Iterator[tuple[int, int]]:
+    query = select(calls.c.start_us, calls.c.span_id).where(*conditions)
+    rows = connection.execute(query, execution_options={"yield_per": _ROWS_PER_FETCH})
+    return ((start_us, span_id) for start_us, span_id in rows)
+
+
+def exported(connection: Connection, filters: Filters) -> Iterator[dict[str, Any]]:
+    """Each call of a session carries its outcomes, so that any part of an export has them."""
+    for some in chunks(all_calls(connection, filters), _ROWS_PER_FETCH):
+        by_session = _outcomes(connection, some)
+        for call in some:
+            row = figures(call)
+            if call.session_key in by_session:
+                row["outcomes"] = by_session[call.session_key]
+            yield row
+
+
+def _outcomes(connection: Connection, some: list[Call]) -> dict[int | None, dict[str, Any]]:
+    keys = {call.session_key for call in some if call.session_key is not None}
+    query = select(outcomes).where(among(connection, outcomes.c.session_key, keys))
+    by_session: dict[int | None, dict[str, Any]] = defaultdict(dict)
+    for key, name, at_us, figure in sorted(connection.execute(query)):
+        by_session[key][name] = {"figure": figure, "timestamp": wording.timestamp(at_us)}
+    return by_session
+
+
+def _hex(span_id: int) -> str:
+    return span_id.to_bytes(8, signed=True).hex()
+
+
 def figures(call: Call) -> dict[str, Any]:
+    """With all that `receive.files.exports` needs to make the same call again."""
     return {
         "timestamp": wording.timestamp(call.start_us),
         "service": call.series.service,
@@ -77,9 +125,23 @@ def figures(call: Call) -> dict[str, Any]:
         "first_chunk_seconds": None if call.first_chunk_us is None else call.first_chunk_us / 1e6,
         "response_id": call.response_id,
         "trace_id": call.trace_id.hex(),
-        "span_id": f"{call.span_id % 2**64:016x}",
+        "span_id": _hex(call.span_id),
         "tags": decode_tags(call.tags),
+        "parent_span_id": None if call.parent_span_id is None else _hex(call.parent_span_id),
+        "previous_response_id": call.previous_response_id,
+        "undated": bool(call.undated),
+        "source": call.series.source,
+        "agent": call.series.agent,
+        "port": call.series.port,
+        "max_output_tokens": call.max_output_tokens,
+        "context_window": call.context_window,
+        "refusal_limit": call.refusal_limit,
+        "cache_lifetime_seconds": call.cache_lifetime_seconds,
+        "cache_miss_reason": call.cache_miss_reason,
+        "provider_cost_usd": call.provider_cost_nano and call.provider_cost_nano / NANO_PER_USD,
+        "billed_parts": call.billed_parts and json.decode(call.billed_parts),
+        "fingerprint": call.fingerprint and call.fingerprint.hex(),
     }
 
 
-FIELDS = tuple(figures(Call(series_of("", None, "", None, None, None, None), 0, 0, 0)))
+FIELDS = (*figures(Call(series_of("", None, "", None, None, None, None), 0, 0, 0)), "outcomes")
