@@ -1,10 +1,11 @@
 """Rows of figures as CSV."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
+
+from msgspec import json
 
 # A spreadsheet would run a session id such as =HYPERLINK(...); a leading quote stops that. Text
 # that looks guarded already gets one too, so that removing it is never a guess.
@@ -28,5 +29,5 @@ def unguarded(cell: str) -> str:
 
 def _cell(figure: Any) -> str:
     if isinstance(figure, str):
-        return f"'{figure}" if _NEEDS_GUARD.match(figure) else figure
-    return json.dumps(figure, ensure_ascii=False) if figure else ""
+        return f"'{figure}" if not figure[:1].isalnum() and _NEEDS_GUARD.match(figure) else figure
+    return json.encode(figure).decode() if figure else ""

@@ -1,6 +1,7 @@
 """Reads names and counts as people and spreadsheets write them."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 from tokencurve.attributes import MAX_TOKENS, label
@@ -30,12 +31,14 @@ def is_blank(cell: object) -> bool:
 def name(cell: object, field: str) -> str | None:
     if isinstance(cell, dict | list):
         raise BadFileError(f"{field} is not a name")
-    return None if cell is None else _stripped_name(str(cell))
+    return None if cell is None else _tidy_name(str(cell))
 
 
 @lru_cache(maxsize=1024)
-def _stripped_name(text: str) -> str | None:
-    return None if is_blank(text) else exact_name(text.strip())
+def _tidy_name(text: str) -> str | None:
+    """Editors change how accents and spaces are encoded, which must not make another name."""
+    tidied = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+    return None if is_blank(tidied) else exact_name(tidied)
 
 
 def exact_name(text: str) -> str:

@@ -24,7 +24,7 @@ _SPELLINGS = {
     "time": "",
     "service": "service_name app application",
     "session_id": "session conversation_id chat_id thread_id",
-    "turn": "turn_number turn_index step",
+    "turn": "turn_number turn_index",
     "strategy": "memory_strategy",
     "provider": "provider_name vendor",
     "model": "response_model model_name model_id model_version request_model",

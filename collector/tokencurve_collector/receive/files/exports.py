@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -87,14 +88,28 @@ _NESTED = ("billed_parts", "tags", "outcomes")
 _FIELD_AT_FAULT = re.compile(r"(?:at `\$\.|required field `)(\w+)")
 
 
-def is_export(names: Container[str]) -> bool:
-    return "session_inferred" in names and "span_id" in names
+def fields_of(record: Row | dict[str, Any]) -> dict[str, Any] | None:
+    """None if the record is not from an export."""
+    if isinstance(record, dict):
+        return record if _is_export(record) else None
+    names = _export_header(record.names)
+    return None if names is None else _from_csv(names, record.cells)
 
 
-def from_csv(row: Row) -> dict[str, Any]:
+def _is_export(names: Container[str]) -> bool:
+    return "session_inferred" in names or ("span_id" in names and "cache_verdict" in names)
+
+
+@lru_cache(maxsize=1)
+def _export_header(header: tuple[str, ...]) -> list[str] | None:
+    names = [re.sub(r"\W+", "_", name.strip().lower()) for name in header]
+    return names if _is_export(names) else None
+
+
+def _from_csv(names: list[str], row: list[str]) -> dict[str, Any]:
     record: dict[str, Any] = {
         name: tabular.unguarded(cell) if cell[0] == "'" else cell
-        for name, cell in zip(*row, strict=True)
+        for name, cell in zip(names, row, strict=True)
         if cell
     }
     for name in _NESTED:

@@ -50,8 +50,7 @@ def _read(records: Records, hints: Hints, stage: Stage, imported: Imported) -> N
         for record in records:
             if isinstance(record, dict) and not _OTLP_SIGNALS.isdisjoint(record):
                 _read_otlp(record, records.place, stage, imported)
-            elif exports.is_export(record.names if isinstance(record, Row) else record):
-                fields = exports.from_csv(record) if isinstance(record, Row) else record
+            elif (fields := exports.fields_of(record)) is not None:
                 call, outcomes = exports.read(fields, hints)
                 stage.add_span(call)
                 if outcomes:

@@ -83,7 +83,7 @@ class LogReader:
             session_id,
             start_us,
             counts,
-            cells.name(given.get("turn"), "turn"),
+            cells.count(given.get("turn"), "turn", hints.decimal_comma),
             *map(names.get, ("model", "strategy", "response_id")),
             encode_tags(tags),
         )

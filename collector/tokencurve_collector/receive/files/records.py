@@ -19,6 +19,8 @@ _HEAD_LINES = 50  # where the header must be, and what the dialect is detected f
 _SAMPLE_CHARACTERS = 16_384
 _DELIMITERS = (",", ";", "\t", "|")
 _JSON_START = re.compile(r"\s*(?:\{|\[\s*(?:[{\]]|$))")
+# A quoted prompt may hold a table of its own, and the detector raises on stray bytes.
+_NOISE = re.compile('"[^"]*"?|[\0\ud800-\udfff]')
 _NUMBER = re.compile(r"\s*\d[\d\s.,']*")
 
 
@@ -52,7 +54,7 @@ class Records:
             head.append(line)
             if (size := size + len(line)) > _SAMPLE_CHARACTERS or len(head) == _HEAD_LINES:
                 break
-        first = next((line for line in head if line.strip()), "")
+        first = next((line for line in head if not _is_aside(line)), "")
         if not _JSON_START.match(first):
             yield from self._rows(chain(head, lines), "".join(head)[:_SAMPLE_CHARACTERS])
         elif first.lstrip().startswith("{") and first.rstrip().endswith("}"):
@@ -82,7 +84,7 @@ class Records:
 
     def _json_lines(self, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
         for self._line, line in enumerate(lines, 1):
-            if not line.isspace() and line:
+            if not _is_aside(line):
                 yield _as_object(self._decode(line))
 
     def _json_document(self, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
@@ -116,7 +118,7 @@ class Records:
             if row == header:  # logs that were joined, or that write it at each start
                 continue
             if len(row) != len(names):
-                if row[0].startswith("#"):
+                if _is_aside("".join(row)) and not _count_numbers(row):
                     continue
                 row = _fitted(row, names)
             yield Row(names, row)
@@ -141,7 +143,7 @@ class Records:
         above: list[str] = []
         for row in rows:
             first_line = first_line or self._line
-            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+            numbers = _count_numbers(row)
             if given and numbers:
                 return above, [row]
             if not numbers and not given and columns.is_header(row):
@@ -160,9 +162,18 @@ class Records:
         )
 
 
+def _is_aside(line: str) -> bool:
+    return not (text := line.lstrip()) or text.startswith(("#", "//", "```"))
+
+
 def _delimiter(sample: str) -> str:
+    sample = _NOISE.sub("x", sample)
     dialect = clevercsv.Detector().detect(sample, _DELIMITERS) if sample.strip() else None
     return (dialect and dialect.delimiter) or ","
+
+
+def _count_numbers(row: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
 
 
 def _fitted(row: list[str], names: tuple[str, ...]) -> list[str]:

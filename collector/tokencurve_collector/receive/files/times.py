@@ -18,8 +18,8 @@ _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _MAX_LENGTH = 100
 
 _NUMBER = re.compile(r"(\d{5}|\d{10}|\d{13}|\d{16}|\d{19})([.,]\d+)?", re.ASCII)
-_YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)", re.ASCII)
-_YEAR_FIRST = re.compile(r"(\d{4})([./-])(\d\d?)\2(\d\d?)(?!\d)", re.ASCII)
+_YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)", re.ASCII)
+_YEAR_FIRST = re.compile(r"(?<!\d)(\d{4})([./-])(\d\d?)\2(\d\d?)(?!\d)", re.ASCII)
 # dateutil would read GMT+1 as POSIX does, an hour behind.
 _BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-])|\(.*\)$")
 _UNREADABLE = "the time is not a date, such as 2027-01-31 or 2027-01-31T14:05:00Z"
@@ -91,9 +91,10 @@ def _loosely(text: str, day_first: bool | None) -> datetime:
 def _year_last(found: re.Match[str], day_first: bool | None) -> date:
     first, second, year = int(found[1]), int(found[3]), int(found[4])
     if day_first is None:
-        if found[2] == "." and (year > 99 or first > 12):  # nobody puts the month first with dots
+        may_start_with_year = year < 100 and first >= 20
+        if found[2] == "." and year > 99:  # nobody puts the month first with dots
             day_first = True
-        elif max(first, second) <= 12 and first != second:
+        elif may_start_with_year or (max(first, second) <= 12 and first != second):
             raise BadFileError(
                 f"the date {found[0]} can be read in two ways. Pass --day-first or --month-first"
             )
