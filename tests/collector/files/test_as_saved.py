@@ -35,6 +35,7 @@ SAVED = {
     "totals": LOG + "Total,,,13600,80\n",
     "thousands": LOG.replace("1200", '"1,200"').replace("12400", "12 400"),
     "floats": LOG.replace("1200", "1200.0").replace("12400,", "12400.0,NaN"),
+    "exponents": LOG.replace("1200", "1.2e+03"),
     "two columns": LOG.replace("timestamp", "date,time").replace("T", ",").replace("Z", ""),
     "a long prompt": HEADER.replace("\n", ",text\n")
     + ROWS.replace("\n", f',"{TABLE_IN_A_PROMPT}"\n'),

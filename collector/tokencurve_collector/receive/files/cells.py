@@ -19,6 +19,7 @@ _WHOLE = {
     False: re.compile(r"(\d{1,12}|[1-9]\d{0,2}(?:,\d{2,3}){0,3},\d{3})(?:\.0+)?", re.ASCII),
     True: re.compile(r"(\d{1,12}|[1-9]\d{0,2}(?:\.\d{3}){1,3})(?:,0+)?", re.ASCII),
 }
+_EXPONENT = re.compile(r"\d(?:\.\d{1,20})?[eE]\+?\d\d?", re.ASCII)  # R writes 100000 as 1e+05
 _ONE_DOT = re.compile(r"[1-9]\d{0,2}\.\d{3}", re.ASCII)
 
 NOT_DECODED = "the text is not in the expected encoding. Pass --encoding, such as cp1252"
@@ -76,6 +77,8 @@ def count(cell: object, field: str, decimal_comma: bool | None) -> int | None:
 
 def _whole(text: str, field: str, decimal_comma: bool | None) -> int | str:
     """Gives the text back if it is no whole number."""
+    if _EXPONENT.fullmatch(text) and float(text).is_integer():
+        return int(float(text))
     if decimal_comma is None and _ONE_DOT.fullmatch(text):
         raise BadFileError(
             f"{field} is {text}, which can be read in two ways. Pass --decimal-comma if the dot "
