@@ -2,7 +2,17 @@
 
 import typer
 
-from tokencurve_collector.cli import alerts, check, export, report, serve, status, upkeep, whatif
+from tokencurve_collector.cli import (
+    alerts,
+    check,
+    export,
+    import_,
+    report,
+    serve,
+    status,
+    upkeep,
+    whatif,
+)
 
 app = typer.Typer(
     help="See how LLM sessions grow, what they cost, and which one overflows next.",
@@ -20,6 +30,7 @@ app.command(epilog="Example: tokencurve whatif --model gpt-5 --turns 30 --user 2
     whatif.whatif
 )
 app.command(epilog="Example: tokencurve check --since 1h --min-cache-ratio 0.6")(check.check)
+app.command("import", epilog=import_.EXAMPLES)(import_.import_files)
 app.command(epilog="Example: tokencurve export --format csv > calls.csv")(export.export)
 app.command(epilog="Example: tokencurve status")(status.status)
 app.command(epilog="Example: tokencurve reprice")(upkeep.reprice)

@@ -20,6 +20,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.types import NullType
 
 Item = TypeVar("Item")
 
@@ -37,7 +38,9 @@ def among(connection: Connection, column: Column[int], keys: Iterable[int]) -> C
     listed = json.encode(list(keys)).decode()
     if connection.dialect.name == "sqlite":
         return column.in_(select(func.json_each(listed).table_valued("value")))
-    return column == any_(literal(f"{{{listed[1:-1]}}}").cast(postgresql.ARRAY(BigInteger)))
+    # Sent as text, it would be cast again for each row that a scan meets.
+    untyped = literal(f"{{{listed[1:-1]}}}", NullType())
+    return column == any_(untyped.cast(postgresql.ARRAY(BigInteger)))
 
 
 def insert_into(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
