@@ -1,216 +1,215 @@
-"""Times a real collector and the read commands. Run it alone, with `make bench`.
+"""Fills a real collector, then times queries, pages, alerts and commands on what it stored."""
 
-The spans are the shim's own: tagged, fingerprinted conversations of 20 turns, 50 at a time.
-"""
-
-import argparse
+import json
 import os
 import random
-import socket
-import subprocess
-import sys
-import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
+from contextlib import closing, contextmanager
+from datetime import UTC
+from itertools import islice, takewhile
 from shutil import which
+from statistics import median
 
-import httpx2
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from opentelemetry.sdk.resources import Resource
 from playwright.sync_api import sync_playwright
 
 import tokencurve
-from tokencurve import clock
-from tokencurve._call import Call, Recorder
-from tokencurve._reply import Reply
-from tokencurve.fingerprint import Fingerprinter
-from tokencurve.links import Linker
-from tokencurve.prompt import Prompt
+from benchmarks import harness, traffic
+from benchmarks.harness import command, post, seconds_for, show
+from tests.support.faults import database_of, memory_mb
+from tests.support.servers import Product, Recorder, eventually
+from tokencurve_collector.cli import views
+from tokencurve_collector.store.database import Database
+from tokencurve_collector.store.queries import (
+    Order,
+    alerts,
+    cache,
+    samples,
+    sessions,
+    spend,
+    strategies,
+)
+from tokencurve_collector.store.queries.filters import Filters, parse_time
 
-COMMAND = str(Path(sys.executable).with_name("tokencurve"))
-BATCH, TURNS, OPEN_SESSIONS = 512, 20, 50
+SESSION = f"{1:027d}-{7:08d}"
 PAGES = (
     "",
-    "sessions?sort=Latest",
-    "session?in=live&id=watched",
+    "sessions",
+    f"session?in=support&id={SESSION}",
     "cache",
     "headroom",
     "strategies",
+    "what-if",
 )
-MODELS = [
-    ("openai", "api.openai.com", "gpt-5"),
-    ("anthropic", "api.anthropic.com", "claude-haiku-4-5"),
-]
+FILTERS = {
+    "no filter": Filters(),
+    "7 days": Filters(parse_time("7d")),
+    "a service and a model": Filters(service="tutor", model="gpt-5"),
+    "a tag": Filters(tags=(("user", "u7"),)),
+}
 
 
-def build_batches(calls):
-    """Encoded ahead of time, and spread over the last 30 days."""
-    rng, spans, batches = random.Random(1), [], []
-    recorder = Recorder(
-        Resource({"service.name": "bench"}), None, {}, Fingerprinter(b""), Linker(b""), spans.append
+def overview(connection, filters):
+    groups = spend.grouped_by(connection, filters, "service", "model", "strategy")
+    spend.trend(connection, filters)
+    sessions.census(connection, sessions.live(filters))
+    misses = cache.misses(connection, filters, spend.regrouped(groups, "service", "strategy"))
+    cache.advice(connection, filters, misses, 3)
+    spend.timeline(connection, filters, UTC)
+
+
+def cache_page(connection, filters):
+    views.cache_use(connection, filters)
+    spend.timeline(connection, filters, UTC)
+    samples.turns(connection, samples.members(connection, filters))
+
+
+def headroom_page(connection, filters):
+    views.headroom(connection, filters, 25)
+    sessions.overflowed(connection, filters, 10)
+    alerts.recent(connection, filters, 25)
+
+
+def strategies_page(connection, filters, by="strategy"):
+    for arm in strategies.comparisons(connection, filters, by)[0].arms:
+        samples.turns(connection, arm.sample)
+
+
+QUERIES = {
+    "Overview": overview,
+    "Sessions": lambda *view: views.session_list(*view, Order.COST, 100, ""),
+    "Cache": cache_page,
+    "Headroom": headroom_page,
+    "Strategies": strategies_page,
+    "Strategies by a tag": lambda *view: strategies_page(*view, "user"),
+    "Cost summary alone": spend.total,
+    "Costliest sessions alone": lambda *view: sessions.listing(*view, Order.COST, 30),
+    "Tokens over time alone": lambda *view: spend.timeline(*view, UTC),
+}
+
+
+def time_queries(url, chosen=FILTERS):
+    """The median of three, each on a new connection, so that only the system's file cache is warm."""
+
+    def once(query, filters):
+        with closing(Database(url)) as database, database.reading() as connection:
+            return seconds_for(lambda: query(connection, filters))
+
+    for page, query in QUERIES.items():
+        times = {n: median(once(query, filters) for _ in range(3)) for n, filters in chosen.items()}
+        show(f"Queries: {page}", ", ".join(f"{n} {s * 1000:.0f} ms" for n, s in times.items()))
+
+
+@contextmanager
+def background(instance, spans_a_second=5000):
+    stop, began = threading.Event(), time.monotonic()
+    count = 600 * spans_a_second
+    source = traffic.spans(count, days=600 / 86_400, seed=random.getrandbits(32))
+
+    def paced():
+        for number, body in enumerate(
+            takewhile(lambda _: not stop.is_set(), traffic.batches(source))
+        ):
+            time.sleep(max(began + number * 512 / spans_a_second - time.monotonic(), 0))
+            yield body
+
+    sender = threading.Thread(target=post, args=(instance, paced()))
+    sender.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        sender.join()
+
+
+def alert_delays(instance, hook):
+    """One a second, since faster ones are a storm and become a digest."""
+    ended, heard = {}, {}
+    hook.status = lambda body: (
+        heard.setdefault(json.loads(body)["session_id"], time.monotonic()) and 200
     )
-    step_ns = 30 * 86_400 * 10**9 // calls
-    clock.now_ns = iter(range(time.time_ns() - calls * step_ns, 2**63, step_ns // 2)).__next__
-    for number in range(calls):
-        wave, place = divmod(number, TURNS * OPEN_SESSIONS)
-        turn, slot = divmod(place, OPEN_SESSIONS)
-        session_id = f"{wave:027d}-{slot:08d}"
-        provider, host, model = MODELS[slot % 2]
-        prompt = Prompt("rules", None, [f"{session_id}{n}" for n in range(2 * turn + 1)])
-        reply = Reply(model, f"resp_{rng.randbytes(16).hex()}", input_tokens=2000 + 700 * turn)
-        reply.cache_read_tokens, reply.output_tokens = 1300 + 700 * turn, rng.randint(30, 600)
-        with tokencurve.session(session_id, strategy=("replay", "hybrid")[wave % 2], user=slot):
-            call = Call(
-                recorder, operation="chat", provider=provider, host=host, model=model, prompt=prompt
-            )
-        call.end(lambda reply=reply: reply)
-        if len(spans) == BATCH or number == calls - 1:
-            batches.append(encode_spans(spans).SerializeToString())
-            spans.clear()
-    clock.now_ns = time.time_ns
-    return batches
-
-
-def alert_delay(url, hook):
-    tokencurve.instrument(endpoint=url, context_limits={"m": 1000})
-    delays = []
-    for number in range(20):
-        hook.called.clear()
-        time.sleep(random.random() / 5)  # anywhere in the shim's batching interval
-        with tokencurve.session(f"full-{number}"):
+    tokencurve.instrument(endpoint=instance.url, context_limits={"m": 1000})
+    for number in range(100):
+        with tokencurve.session(name := f"full-{number}"):
             for tokens in (900, 901):
                 tokencurve.record(model="m", input_tokens=tokens, output_tokens=0)
-        began = time.perf_counter()
-        assert hook.called.wait(30)
-        delays.append(time.perf_counter() - began)
+        ended[name] = time.monotonic()
+        time.sleep(random.uniform(0.7, 0.9))
+    eventually(lambda: heard.keys() >= ended.keys())
     tokencurve.uninstrument()
-    return max(delays)
+    return sorted(heard[name] - ended[name] for name in ended)
 
 
-class Hook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.called.set()
-        self.send_response(204)
-        self.end_headers()
+def time_pages(instance):
+    """From asking for a page until its last table and all its charts are drawn."""
+    is_drawn = """() => document.querySelector('.tc-table') &&
+        [...document.querySelectorAll('.tc-chart')].every(c => c.querySelector('.main-svg'))"""
+    with Product(instance.home) as viewer, sync_playwright() as playwright:
+        viewer.env = instance.env | {"TOKENCURVE_DASHBOARD_PORT": str(viewer.dashboard_port)}
+        viewer.start("dashboard")
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        page = playwright.chromium.launch(executable_path=which("chromium"), args=quiet).new_page()
 
-    def log_message(self, *_):
-        pass
+        def load(path):
+            page.goto(f"{viewer.dashboard_url}/{path}", wait_until="commit")
+            page.wait_for_function(is_drawn)
 
-
-def page_delays(url):
-    """From a call's end until each page shows it, in Chromium."""
-    port = free_port()
-    dashboard = subprocess.Popen(
-        [COMMAND, "dashboard", f"--dashboard-port={port}"], stdout=subprocess.DEVNULL
-    )
-    tokencurve.instrument(endpoint=url, service="live", context_limits={"m": 10**6})
-    sizes = iter(range(900_001, 10**6))
-
-    def call():
-        with tokencurve.session("watched"):
-            tokencurve.record(
-                model="m", input_tokens=next(sizes), output_tokens=0, cache_read_tokens=1
-            )
-
-    try:
-        wait_for(f"http://127.0.0.1:{port}/_stcore/health", dashboard)
-        call()
-        tokencurve.flush()
-        with sync_playwright() as playwright:
-            options = ["--disable-background-networking", "--disable-component-update"]
-            browser = playwright.chromium.launch(executable_path=which("chromium"), args=options)
-            page = browser.new_page()
-            row = page.locator("tr", has_text="live").or_(page.locator("td.turn")).first
-            for path in PAGES:
-                page.goto(f"http://127.0.0.1:{port}/{path}")
-                delays = []
-                for _ in range(5):
-                    before = row.text_content()
-                    time.sleep(1 + random.random())
-                    call()
-                    began = time.perf_counter()
-                    while row.text_content() == before:
-                        time.sleep(0.02)
-                    delays.append(time.perf_counter() - began)
-                yield f"Call to /{path.partition('?')[0]}, worst of 5", f"{max(delays):.2f} s"
-    finally:
-        tokencurve.uninstrument()
-        dashboard.terminate()
-        dashboard.wait()
+        show("First page, with nothing cached", f"{seconds_for(lambda: load('')):.2f} s")
+        for path in PAGES:
+            seconds = median(seconds_for(lambda path=path: load(path)) for _ in range(3))
+            show(f"Page /{path.partition('?')[0]} in Chromium, during ingest", f"{seconds:.2f} s")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+def time_commands(instance, calls, postgres):
+    show("--help", f"{command(instance, '--help'):.2f} s")
+    for view in ("summary", "sessions", "cache", "headroom", "strategies", "alerts"):
+        show(f"report {view}", f"{command(instance, 'report', view):.2f} s")
+    exported = instance.home / "calls.jsonl"
+    with exported.open("w") as file:
+        show("export", f"{calls / command(instance, 'export', output=file):,.0f} calls/s")
+    show("reprice, with no change", f"{calls / command(instance, 'reprice'):,.0f} calls/s")
+    instance.configure("[[discounts]]\npercent = 10")
+    show("reprice, changing every call", f"{calls / command(instance, 'reprice'):,.0f} calls/s")
+    with harness.product(postgres) as other:
+        show("import", f"{calls / command(other, 'import', exported):,.0f} calls/s")
 
 
-def wait_for(url, process):
-    with httpx2.Client(trust_env=False) as client:
-        while process.poll() is None:
-            with suppress(httpx2.TransportError):
-                return client.get(url)
-            time.sleep(0.01)
-    raise SystemExit(f"{process.args} exited")
+def fill(instance, calls):
+    bodies = traffic.batches(traffic.spans(calls))
+    for stored in range(0, calls, 10**6):
+        count = min(calls - stored, 10**6)
+        seconds = post(instance, islice(bodies, -(-count // 512)))
+        show(f"Ingest, up to {stored + count:,} calls", f"{count / seconds:,.0f} calls/s")
 
 
-def seconds_for(*words):
-    began = time.perf_counter()
-    subprocess.run([COMMAND, *words], stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - began
-
-
-def measure(calls, home, database_url):
-    batches = build_batches(calls)
-    hook = HTTPServer(("127.0.0.1", 0), Hook)
-    hook.called = threading.Event()
-    threading.Thread(target=hook.serve_forever, daemon=True).start()
-    (home / "config.toml").write_text(f'alerts.notify = ["http://127.0.0.1:{hook.server_port}"]')
-    port = free_port()
-    for name in [name for name in os.environ if name.startswith("TOKENCURVE_")]:
-        del os.environ[name]
-    os.environ.update(TOKENCURVE_HOME=str(home), TOKENCURVE_DATABASE_URL=database_url)
-    url, quiet = f"http://127.0.0.1:{port}", subprocess.DEVNULL
-    client = httpx2.Client(base_url=url, trust_env=False, timeout=60)
-
-    def post(batch):
-        headers = {"Content-Type": "application/x-protobuf"}
-        client.post("/v1/traces", content=batch, headers=headers).raise_for_status()
-
-    began = time.perf_counter()
-    collector = subprocess.Popen([COMMAND, "collect", f"--port={port}"], stdout=quiet, stderr=quiet)
-    try:
-        wait_for(f"{url}/healthz", collector)
-        yield "First start", f"{time.perf_counter() - began:.2f} s"
-        resident_kib = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(collector.pid)]))
-        yield "Idle memory", f"{resident_kib / 1024:.0f} MB"
-        began = time.perf_counter()
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(post, batches))
-        yield "Ingest, committed", f"{calls / (time.perf_counter() - began):,.0f} calls/s"
-        yield "Call to webhook, worst of 20", f"{alert_delay(url, hook):.2f} s"
-        if which("chromium"):
-            yield from page_delays(url)
-    finally:
-        collector.terminate()
-        collector.wait()
-    if not database_url:
-        yield "Disk", f"{(home / 'tokencurve.db').stat().st_size / calls:.0f} bytes a call"
-    yield "--help", f"{seconds_for('--help'):.2f} s"
-    for view in ("summary", "sessions", "cache", "headroom", "strategies"):
-        yield f"report {view}", f"{seconds_for('report', view):.2f} s"
-    yield "export", f"{calls / seconds_for('export'):,.0f} calls/s"
+def main(calls, postgres, queries_only):
+    with (
+        Recorder() as hook,
+        harness.product(postgres, f'alerts.notify = ["{hook.url}"]') as instance,
+    ):
+        os.environ["TOKENCURVE_HOME"] = str(instance.home)
+        show("First start", f"{seconds_for(lambda: instance.start('collect')):.2f} s")
+        show("Idle memory", f"{memory_mb(instance.process.pid):.0f} MB")
+        fill(instance, calls)
+        if not postgres:
+            size = sum(file.stat().st_size for file in instance.home.glob("tokencurve.db*"))
+            show("Disk", f"{size / calls:.0f} bytes a call")
+        time_queries(database_of(instance))
+        if queries_only:
+            return
+        time_commands(instance, calls, postgres)
+        with background(instance):
+            if which("chromium"):
+                time_pages(instance)
+            delays = alert_delays(instance, hook)
+        show(
+            "Call to webhook, under 5,000 spans/s",
+            f"median {delays[49]:.2f} s, p99 {delays[98]:.2f} s",
+        )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = harness.parser(__doc__)
     parser.add_argument("--calls", type=int, default=1_000_000)
-    parser.add_argument("--database-url", default="", help="an empty Postgres database")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        for what, figure in measure(args.calls, Path(folder), args.database_url):
-            print(f"{what:36} {figure}", flush=True)
+    parser.add_argument("--queries-only", action="store_true", help="stop after the queries")
+    main(**vars(parser.parse_args()))

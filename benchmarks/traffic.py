@@ -1,0 +1,102 @@
+"""Spans like the shim's, joined from ready-made bytes so that making them costs the sender little."""
+
+import random
+import time
+from functools import cache
+from itertools import islice
+
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from tests.support.spans import fingerprint, request, span
+from tokencurve import attributes
+from tokencurve.links import Links
+
+SERVICES = ("support", "tutor", "agent")
+MODELS = (
+    ("openai", "api.openai.com", "gpt-5"),
+    ("anthropic", "api.anthropic.com", "claude-haiku-4-5"),
+)
+_OPEN_SESSIONS = 50
+
+
+def _field(number, payload):
+    """A length-delimited protobuf field."""
+    size, head = len(payload), [number << 3 | 2]
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*head, size]) + payload
+
+
+def _text(key, value, kind=1):
+    return _field(9, _field(1, key.encode()) + _field(2, _field(kind, value)))
+
+
+@cache
+def _shared(model, strategy, turn, missed, output_tokens, plain):
+    provider, host, name = MODELS[model]
+    rules = f"rules {turn}" if strategy == "hybrid" and not model else "rules"
+    built = span(
+        provider=provider,
+        host=host,
+        request_model=name,
+        response_model=name,
+        strategy=strategy,
+        input_tokens=5000 + 700 * turn,
+        cache_read_tokens=(4300 + 700 * turn) * (turn > 0 and not missed),
+        output_tokens=output_tokens,
+        max_output_tokens=None if plain else 4096,
+        fingerprint=None if plain else fingerprint([f"m{n}" for n in range(2 * turn + 1)], rules),
+    )
+    return Span(name="chat", attributes=built.attributes).SerializeToString()
+
+
+def spans(count, *, turns=10, tagged=True, plain=False, users=1000, days=30, seed=1):
+    """Yields a service and a span. 50 conversations are open at once, and one turn in ten misses."""
+    rng = random.Random(seed)
+    width = min(_OPEN_SESSIONS, max(count // turns, 1))
+    step_ns = int(days * 86_400e9) // count
+    first_ns = time.time_ns() - count * step_ns
+    keys = {}
+    for number in range(count):
+        wave, place = divmod(number, turns * width)
+        turn, slot = divmod(place, width)
+        session = wave * width + slot
+        start_ns = first_ns + number * step_ns
+        own = Span(
+            trace_id=rng.randbytes(16),
+            span_id=rng.randbytes(8),
+            start_time_unix_nano=start_ns,
+            end_time_unix_nano=start_ns + min(step_ns, 2 * 10**9),
+        ).SerializeToString()
+        strategy = ("replay", "hybrid")[session // 2 % 2]
+        own += _shared(
+            slot % 2, strategy, turn % 40, rng.random() < 0.1, 30 * rng.randint(1, 9), plain
+        )
+        own += _text(attributes.RESPONSE_ID, b"resp_%032x" % rng.getrandbits(128))
+        if tagged:
+            own += _text(attributes.SESSION_ID, b"%027d-%08d" % (seed, session))
+            own += _text(f"{attributes.TAG_PREFIX}user", b"u%d" % (session % users))
+        else:
+            before, keys[slot] = keys.get(slot, [])[: 4 * bool(turn)], [rng.randbytes(8)]
+            links = Links(keys[slot], before, rng.randbytes(8))
+            keys[slot] = keys[slot] + before
+            own += _text(attributes.LINKS, links.pack(), kind=7)
+        yield SERVICES[wave % 3], own
+
+
+def batches(named_spans, size=512, scope=attributes.SCOPE):
+    remaining = iter(named_spans)
+    while some := list(islice(remaining, size)):
+        groups = []
+        for service in dict.fromkeys(service for service, _ in some):
+            head, scoped = _heads(service, scope)
+            scoped += b"".join([_field(2, each) for name, each in some if name == service])
+            groups.append(_field(1, head + _field(2, scoped)))
+        yield b"".join(groups)
+
+
+@cache
+def _heads(service, scope):
+    [group] = request([], service, scope).resource_spans
+    return _field(1, group.resource.SerializeToString()), group.scope_spans[0].SerializeToString()
