@@ -1,9 +1,10 @@
 """OTLP over HTTP, with the status codes that exporters act on."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from google.protobuf import json_format
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 from starlette.applications import Starlette
@@ -27,17 +28,8 @@ _STATUS_CODES: dict[type, int] = {UndecodableError: 400, TooLargeError: 413, Bus
 
 
 def create_app(ingest: Ingest, token: str | None, render_metrics: Callable[[], bytes]) -> Starlette:
-    async def traces(request: Request) -> Response:
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        is_json = media_type == _JSON
-        if not is_json and media_type != _PROTOBUF:
-            return _reply(415, Status(message=f"Send {_PROTOBUF} or {_JSON}."), is_json)
-        encoding = request.headers.get("content-encoding", "identity").strip().lower()
-        try:
-            export = Export(await _read_body(request), is_json, encoding)
-            return _reply(200, await asyncio.wrap_future(ingest.submit(export)), is_json)
-        except (UndecodableError, TooLargeError, BusyError) as refusal:
-            return _reply(_STATUS_CODES[type(refusal)], Status(message=str(refusal)), is_json)
+    async def store(export: Export) -> Message:
+        return await asyncio.wrap_future(ingest.submit(export))
 
     async def health(_: Request) -> Response:
         return PlainTextResponse("ok\n")
@@ -48,7 +40,9 @@ def create_app(ingest: Ingest, token: str | None, render_metrics: Callable[[], b
     credential = BearerToken(token) if token else None
     return Starlette(
         routes=[
-            Route("/v1/traces", traces, methods=["POST"]),
+            _export_route("/v1/traces", store),
+            _export_route("/v1/logs", _discard),
+            _export_route("/v1/metrics", _discard),
             Route("/healthz", health),
             Route("/metrics", metrics),
         ],
@@ -56,7 +50,31 @@ def create_app(ingest: Ingest, token: str | None, render_metrics: Callable[[], b
     )
 
 
+def _export_route(path: str, accept: Callable[[Export], Awaitable[Message]]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        is_json = media_type == _JSON
+        if not is_json and media_type != _PROTOBUF:
+            return _reply(415, Status(message=f"Send {_PROTOBUF} or {_JSON}."), is_json)
+        encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+        try:
+            export = Export(await _read_body(request), is_json, encoding)
+            return _reply(200, await accept(export), is_json)
+        except (UndecodableError, TooLargeError, BusyError) as refusal:
+            return _reply(_STATUS_CODES[type(refusal)], Status(message=str(refusal)), is_json)
+
+    return Route(path, endpoint, methods=["POST"])
+
+
+async def _discard(_: Export) -> Message:
+    """One endpoint setting sends all three signals here, and a 404 would fill the app's log."""
+    return Empty()
+
+
 async def _read_body(request: Request) -> bytes:
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and float(declared) > MAX_BODY_BYTES:
+        raise TooLargeError
     body = bytearray()
     try:
         async for chunk in request.stream():

@@ -1,29 +1,23 @@
 """Decodes an OTLP trace export, in protobuf or JSON, into calls."""
 
-import base64
 import gzip
 import io
-import json
-import re
 import time
 import zlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from google.protobuf import json_format
-from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
-    ExportTraceServiceResponse,
-)
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from tokencurve import attributes
 from tokencurve_collector.calls import Call, Outcome
-from tokencurve_collector.receive.gen_ai import BadSpanError, read_span
+from tokencurve_collector.receive.dialects import SESSION_KEYS
+from tokencurve_collector.receive.gen_ai import read_span
+from tokencurve_collector.receive.otlp_json import JSON
+from tokencurve_collector.receive.otlp_protobuf import PROTOBUF
+from tokencurve_collector.receive.spans import BadSpanError, Encoding, Origin, Span
 
 MAX_BODY_BYTES = 64 * 1024 * 1024  # as the specification advises, after decompression too
-
-_HEX_ID = re.compile(r"(?:[0-9a-fA-F]{16}){1,2}")
-_ID_KEYS = ("traceId", "spanId", "parentSpanId")
 
 
 class UndecodableError(Exception):
@@ -49,25 +43,19 @@ class Received(NamedTuple):
 
 def decode(export: Export) -> Received:
     """One bad span is reported as a partial success, and does not sink the others."""
-    request = _parse(_decompress(export.body, export.encoding), export.is_json)
+    encoding = JSON if export.is_json else PROTOBUF
     received, now_ns = Received([], [], ExportTraceServiceResponse()), time.time_ns()
     calls, outcomes, response = received
-    for resource_spans in request.resource_spans:
-        service = attributes.DEFAULT_SERVICE
-        for attribute in resource_spans.resource.attributes:
-            if attribute.key == attributes.SERVICE:
-                service = attributes.label(attribute.value.string_value) or service
-        for scope_spans in resource_spans.scope_spans:
-            source = attributes.label(scope_spans.scope.name)
-            for span in scope_spans.spans:
-                try:
-                    if isinstance(found := read_span(span, service, source, now_ns), Call):
-                        calls.append(found)
-                    else:
-                        outcomes += found
-                except BadSpanError as fault:
-                    response.partial_success.rejected_spans += 1
-                    response.partial_success.error_message = f"A span was refused: {fault}."
+    for origin, spans in _scopes(_decompress(export.body, export.encoding), encoding):
+        for encoded in spans:
+            try:
+                if isinstance(found := read_span(_parse(encoded, encoding), origin, now_ns), Call):
+                    calls.append(found)
+                else:
+                    outcomes += found
+            except BadSpanError as fault:
+                response.partial_success.rejected_spans += 1
+                response.partial_success.error_message = f"A span was refused: {fault}."
     return received
 
 
@@ -76,7 +64,10 @@ def _decompress(body: bytes, encoding: str) -> bytes:
         if encoding == "gzip":
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
         elif encoding == "deflate":
-            body = zlib.decompressobj().decompress(body, MAX_BODY_BYTES + 1)
+            inflater = zlib.decompressobj()
+            body = inflater.decompress(body, MAX_BODY_BYTES + 1)
+            if not inflater.eof and len(body) <= MAX_BODY_BYTES:
+                raise EOFError
         elif encoding != "identity":
             raise UndecodableError("Content-Encoding must be gzip, deflate or absent.")
     except (OSError, EOFError, zlib.error):
@@ -86,26 +77,24 @@ def _decompress(body: bytes, encoding: str) -> bytes:
     return body
 
 
-def _parse(body: bytes, is_json: bool) -> ExportTraceServiceRequest:
-    request = ExportTraceServiceRequest()
+def _scopes(body: bytes, encoding: Encoding) -> Iterator[tuple[Origin, Any]]:
     try:
-        if not is_json:
-            request.ParseFromString(body)
-        elif isinstance(document := json.loads(body or b"{}", object_hook=_convert_ids), dict):
-            json_format.ParseDict(document, request, ignore_unknown_fields=True)
-        else:
-            raise TypeError
-    except (DecodeError, json_format.ParseError, ValueError, TypeError, RecursionError):
+        resources = encoding.resource_spans(body)
+    except ValueError:
         # The libraries' messages quote the body, which may hold a prompt.
-        kind = "JSON" if is_json else "protobuf"
-        raise UndecodableError(f"The body is not an OTLP trace export in {kind}.") from None
-    return request
+        message = f"The body is not an OTLP trace export in {encoding.name}."
+        raise UndecodableError(message) from None
+    for resource_spans in resources:
+        given = {each.key: each.value for each in resource_spans.resource.attributes}
+        service = given[attributes.SERVICE].string_value if attributes.SERVICE in given else ""
+        service = service or attributes.DEFAULT_SERVICE
+        session_id = next((encoding.scalar(given[k]) for k in SESSION_KEYS if k in given), None)
+        for each in resource_spans.scope_spans:
+            yield Origin(service, each.scope.name, session_id, encoding.scalar), each.spans
 
 
-def _convert_ids(node: dict[str, Any]) -> dict[str, Any]:
-    """OTLP writes ids in hex, which protobuf would misread as base64 without complaint."""
-    if "spanId" in node:
-        for key in _ID_KEYS:
-            if isinstance(given := node.get(key), str) and _HEX_ID.fullmatch(given):
-                node[key] = base64.b64encode(bytes.fromhex(given)).decode()
-    return node
+def _parse(encoded: Any, encoding: Encoding) -> Span:
+    try:
+        return encoding.span(encoded)
+    except ValueError:
+        raise BadSpanError(f"it is not an OTLP span in {encoding.name}") from None

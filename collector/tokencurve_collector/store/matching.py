@@ -6,7 +6,7 @@ from copy import copy
 from operator import itemgetter
 
 from msgspec.structs import astuple
-from sqlalchemy import Connection, delete, or_, select
+from sqlalchemy import ColumnElement, Connection, delete, func, or_, select
 
 from tokencurve.attributes import SCOPE
 from tokencurve.fingerprint import Fingerprint
@@ -18,7 +18,9 @@ from tokencurve_collector.store.bulk import among, chunks, delete_rows, insert_r
 from tokencurve_collector.store.queries.calls import read
 
 # How much earlier than its twin an outer span may start, as when a framework waits and retries.
-_LEAD_US = 120 * 10**6
+# Each batch scans this much of the table, so a span with no parent looks back only briefly.
+_LEAD_US = 10 * 60 * 10**6
+_LEAD_WITHOUT_PARENT_US = 10 * 10**6
 _RANGE_GAP_US = 10 * 60 * 10**6  # scanning this much costs less than another query
 _CALLS_PER_QUERY = 4096  # both databases cap the parameters of a statement
 
@@ -47,9 +49,7 @@ def drop_twins(
     traced = [call for call in change.in_order() if call.trace_id]
     if sources <= {SCOPE} or not traced:
         return []
-    stored = {
-        call.position: call for call in _related(connection, traced, len(sources) > 1, since_us)
-    }
+    stored = {call.position: call for call in _related(connection, traced, sources, since_us)}
     before = {position: copy(call) for position, call in stored.items()}
     kept = twins.settle([*stored.values(), *traced])
     if len(kept) == len(stored) + len(traced):
@@ -66,20 +66,46 @@ def drop_twins(
 
 
 def _related(
-    connection: Connection, arrived: Sequence[Call], several_sources: bool, since_us: int
+    connection: Connection, arrived: Sequence[Call], sources: set[str], since_us: int
 ) -> Iterator[Call]:
     """By time, the table's own order, which spares every call the cost of two more indexes."""
+
+    def between(first_us: int, last_us: int) -> ColumnElement[bool]:
+        return _calls.start_us.between(max(first_us, since_us), last_us + twins.NESTING_SLACK_US)
+
     for run in _runs(arrived):
         for some in chunks(run, _CALLS_PER_QUERY):
-            has_outer = several_sources or any(call.parent_span_id is not None for call in some)
-            first_us = max(some[0].start_us - _LEAD_US * has_outer, since_us)
-            during = _calls.start_us.between(first_us, max(call.end_us for call in some))
+            has_parent = any(call.parent_span_id is not None for call in some)
+            first_us = some[0].start_us - (_LEAD_US if has_parent else _LEAD_WITHOUT_PARENT_US)
+            last_us = max(call.end_us for call in some)
+            during = between(first_us, last_us)
             if connection.scalar(select(_calls.start_us).where(during).limit(1)) is None:
                 continue
-            shared = [_calls.trace_id.in_({call.trace_id for call in some})]
-            if several_sources:
-                shared.append(_calls.response_id.in_({c.response_id for c in some} - {None}))
-            yield from read(connection, during, or_(*shared))
+            related = list(read(connection, during, or_(*_shared(some, sources))))
+            yield from related
+            # A stored span that outlasts these may be the sum of them and of later ones.
+            if outer := [c for c in related if c.end_us > last_us and c.series.source != SCOPE]:
+                later = between(last_us, max(call.end_us for call in outer))
+                yield from read(connection, later, _in_traces(outer))
+
+
+def _shared(calls: Sequence[Call], sources: set[str]) -> Iterator[ColumnElement[bool]]:
+    """What a twin of one of these calls may have in common with it."""
+    yield _in_traces(calls)
+    if len(sources) > 1:
+        yield _calls.response_id.in_({call.response_id for call in calls} - {None})
+    if len(sources) > 1 and SCOPE in sources:
+        sizes = {twins.prompt_size(call) for call in calls}
+        stored_size = func.coalesce(_calls.context_tokens, _calls.input_tokens)
+        agrees = stored_size.in_(sizes - {None})
+        # Sizes recur, so only among the calls that were still running.
+        yield (agrees | _calls.input_tokens.is_(None) if None in sizes else agrees) & (
+            _calls.start_us + _calls.duration_us >= calls[0].start_us - twins.NESTING_SLACK_US
+        )
+
+
+def _in_traces(calls: Sequence[Call]) -> ColumnElement[bool]:
+    return _calls.trace_id.in_({call.trace_id for call in calls})
 
 
 def _runs(calls: Sequence[Call]) -> Iterator[list[Call]]:
