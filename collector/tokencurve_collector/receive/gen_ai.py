@@ -115,6 +115,8 @@ def read_span(span: Span, origin: Origin, now_ns: int) -> Call | list[Outcome]:
     if not _DETAILS.isdisjoint(found):
         _read_details(call, found)
     if prefixed:
+        if origin.scope == attributes.SCOPE:  # nested sessions can add up to more, unchecked
+            prefixed = {key: prefixed[key] for key in sorted(prefixed)[:MAX_TAGS]}
         tags = _with_prefix(attributes.TAG_PREFIX, prefixed)
         call.tags = encode_tags({key: name("a tag", tags[key]) or "" for key in tags})
     return call
