@@ -138,6 +138,11 @@ def test_usage_has_our_meaning_and_our_price(scope, raw, expected):
     assert (call.cost_source, call.provider_cost_nano) == (expected[0] and "catalog", None)
 
 
+def test_a_span_exported_through_logfire_keeps_its_own_dialect():
+    scope, raw, expected = USAGE["OpenLIT on Anthropic"]
+    assert counts(read(scope, raw | {"logfire.span_type": "span"})) == expected
+
+
 def test_claude_code():
     raw = {"model": "claude-haiku-4-5[1m]", "session.id": "s", "ttft_ms": 1959, "cost_usd": 9.0}
     raw |= {"input_tokens": 900, "cache_read_tokens": 70, "cache_creation_tokens": 30}
@@ -177,7 +182,7 @@ def test_spans_that_only_repeat_usage_do_not_count(scope, name, raw):
 
 
 def test_logfire_reports_a_stream_in_a_log_at_its_end():
-    opening = foreign(GPT | CHAT | {"logfire.span_type": "span"})
+    opening = foreign(GPT | CHAT | {"logfire.span_type": "span", "gen_ai.response.model": "gpt-5"})
     logged = {"logfire.span_type": "log", "duration": 3.0} | usage(input_tokens=900)
     [call] = received([opening, foreign(GPT | CHAT | logged, seconds=0)], scope="logfire.openai")
     assert (call.input_tokens, call.start_us / 1e6) == (900, DECEMBER_FIRST - 3)

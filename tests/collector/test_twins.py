@@ -87,6 +87,18 @@ def test_three_instrumentations_give_one_call_with_all_that_any_knew(database):
     assert row.items() >= (expected | {"reasoning_tokens": 31, "response_id": "r"}).items()
 
 
+@pytest.mark.parametrize("response_id", [None, "r"])
+def test_one_tool_repeats_a_call_on_every_span_around_it(database, response_id):
+    trace, parent = Trace(), None
+    for depth in range(4):
+        parent = trace.add("a", depth, 9 - depth, parent, response_id=response_id)
+    for _ in range(2):
+        send(database, *([each] for each in reversed(trace.spans)))
+        assert len(exported(database)) == 1
+    if response_id:
+        assert len(in_every_order(database, trace)) == 1
+
+
 def test_the_shims_figures_stand(database):
     trace = Trace()
     outer = trace.add("a", 0, 3, cache_read_tokens=0, session_id="theirs")

@@ -106,7 +106,10 @@ class _Index:
 def _rank(call: Call) -> tuple[bool, bool, object, int, int]:
     """One reporter outranks another throughout, or parallel calls could supersede each other."""
     is_ours, has_usage = call.series.source == SCOPE, call.output_tokens is not None
-    return is_ours, has_usage, _reporter(call), -call.duration_us, call.span_id
+    # Spans arrive from the inside out, and the outer one has the link to the next.
+    # But with no usage to compare, several failures under one parent must not become one.
+    reach_us = call.duration_us if has_usage else -call.duration_us
+    return is_ours, has_usage, _reporter(call), reach_us, call.span_id
 
 
 def _distance(twin: Call, call: Call) -> tuple[bool, bool, bool, int, tuple[int, int]]:

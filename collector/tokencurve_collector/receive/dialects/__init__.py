@@ -64,7 +64,7 @@ KEYS = _MARKS.union(
     *(dialect.also_reads for dialect in _DIALECTS),
 )
 # A model call that does not name its operation has at least one of these.
-SIGNS = _MARKS.union(common.SIGNS, claude_code.SIGNS) - {logfire.DIALECT.mark}
+SIGNS = _MARKS.union(common.SIGNS, claude_code.SIGNS)
 
 
 def translate(found: Found, span: Span, origin: Origin) -> None:

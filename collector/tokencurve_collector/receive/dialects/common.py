@@ -18,7 +18,9 @@ MODEL_CALLS = frozenset({"chat", "generate_content", "text_completion", "embeddi
 SESSION_KEYS = (attributes.SESSION_ID, "session.id", "gen_ai.session.id")
 
 _REQUEST_TYPE = "llm.request.type"
-_TRACELOOP_KIND = "traceloop.span.kind"  # its decorators put this on spans of any scope
+# These two tools mark the spans of any scope.
+_TRACELOOP_KIND = "traceloop.span.kind"
+LOGFIRE_KIND = "logfire.span_type"
 _OPERATIONS = {"completion": "text_completion", "embedding": "embeddings", "responses": "chat"}
 _AGENT_SPAN = re.compile(r"agent|workflow", re.IGNORECASE)
 # Their APIs leave cached tokens out of the input, and some tools pass that on.
@@ -67,12 +69,15 @@ NAMES = {
     TOTAL_TOKENS: ("llm.usage.total_tokens",),
     HTTP_STATUS: ("http.status_code",),
 }
-ALSO_READS = (_TRACELOOP_KIND, ERROR_TEXT)
+ALSO_READS = (_TRACELOOP_KIND, LOGFIRE_KIND, ERROR_TEXT)
 SIGNS = frozenset({_REQUEST_TYPE, attributes.REQUEST_MODEL, attributes.RESPONSE_MODEL})
 
 
 def adjust(found: Found, span: Span) -> None:
-    if found.get(_TRACELOOP_KIND) in ("workflow", "agent"):
+    if (
+        found.get(_TRACELOOP_KIND) in ("workflow", "agent")
+        or found.get(LOGFIRE_KIND) == "pending_span"
+    ):
         found[attributes.OPERATION] = NOT_A_CALL
     if (operation := found.get(attributes.OPERATION)) not in MODEL_CALLS:
         operation = _OPERATIONS.get(operation) if operation else _unnamed_operation(found, span)

@@ -1,6 +1,7 @@
 """Logfire and pydantic-ai, whose counts already have our meaning."""
 
 from tokencurve import attributes
+from tokencurve_collector.receive.dialects.common import LOGFIRE_KIND
 from tokencurve_collector.receive.dialects.dialect import (
     ELAPSED_SECONDS,
     NOT_A_CALL,
@@ -8,16 +9,15 @@ from tokencurve_collector.receive.dialects.dialect import (
 )
 from tokencurve_collector.receive.spans import Found, Span, has_failed
 
-_SPAN_TYPE = "logfire.span_type"
 _LOGGED_SECONDS = "duration"
 
 
 def _adjust(found: Found, span: Span, scope: str) -> None:
-    kind = found.get(_SPAN_TYPE)
-    answered = attributes.INPUT_TOKENS in found or attributes.RESPONSE_MODEL in found
+    kind = found.get(LOGFIRE_KIND)
+    answered = attributes.INPUT_TOKENS in found or attributes.RESPONSE_ID in found
     # A stream's span ends as the reply begins, and a log at its end reports the call.
     opens_stream = kind == "span" and scope.startswith(("logfire.openai", "logfire.anthropic"))
-    if kind == "pending_span" or (opens_stream and not answered and not has_failed(span)):
+    if opens_stream and not answered and not has_failed(span):
         found[attributes.OPERATION] = NOT_A_CALL
     elif kind == "log":
         found[ELAPSED_SECONDS] = found.get(_LOGGED_SECONDS)
@@ -25,7 +25,6 @@ def _adjust(found: Found, span: Span, scope: str) -> None:
 
 DIALECT = Dialect(
     scopes=("logfire", "pydantic-ai"),
-    mark=_SPAN_TYPE,
     names={
         attributes.CACHE_READ_TOKENS: (
             "gen_ai.usage.details.cache_read_tokens",
