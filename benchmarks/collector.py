@@ -45,7 +45,8 @@ FILTERS = {
     "no filter": Filters(),
     "7 days": Filters(parse_time("7d")),
     "a service and a model": Filters(service="tutor", model="gpt-5"),
-    "a tag": Filters(tags=(("user", "u7"),)),
+    "a rare tag": Filters(tags=(("user", "u7"),)),
+    "a tag on half": Filters(tags=(("user", "u0"),)),
 }
 
 
@@ -55,12 +56,12 @@ def overview(connection, filters):
     sessions.census(connection, sessions.live(filters))
     misses = cache.misses(connection, filters, spend.regrouped(groups, "service", "strategy"))
     cache.advice(connection, filters, misses, 3)
-    spend.timeline(connection, filters, UTC)
+    spend.cost_timeline(connection, filters, UTC)
 
 
 def cache_page(connection, filters):
     views.cache_use(connection, filters)
-    spend.timeline(connection, filters, UTC)
+    spend.hit_ratio_timeline(connection, filters, UTC)
     samples.turns(connection, samples.members(connection, filters))
 
 
@@ -84,16 +85,16 @@ QUERIES = {
     "Strategies by a tag": lambda *view: strategies_page(*view, "user"),
     "Cost summary alone": spend.total,
     "Costliest sessions alone": lambda *view: sessions.listing(*view, Order.COST, 30),
-    "Tokens over time alone": lambda *view: spend.timeline(*view, UTC),
+    "Cost over time alone": lambda *view: spend.cost_timeline(*view, UTC),
 }
 
 
 def time_queries(url, chosen=FILTERS):
-    """The median of three, each on a new connection, so that only the system's file cache is warm."""
+    """The median of three, each on a new connection: only the system's file cache is warm."""
 
     def once(query, filters):
         with closing(Database(url)) as database, database.reading() as connection:
-            return seconds_for(lambda: query(connection, filters))
+            return seconds_for(lambda: query(connection, filters.narrowed(connection)))
 
     for page, query in QUERIES.items():
         times = {n: median(once(query, filters) for _ in range(3)) for n, filters in chosen.items()}

@@ -1,4 +1,4 @@
-"""Spans like the shim's, joined from ready-made bytes so that making them costs the sender little."""
+"""Spans like the shim's, joined from ready-made bytes so that they cost the sender little."""
 
 import random
 import time
@@ -35,7 +35,6 @@ def _text(key, value, kind=1):
 @cache
 def _shared(model, strategy, turn, missed, output_tokens, plain):
     provider, host, name = MODELS[model]
-    rules = f"rules {turn}" if strategy == "hybrid" and not model else "rules"
     built = span(
         provider=provider,
         host=host,
@@ -46,13 +45,17 @@ def _shared(model, strategy, turn, missed, output_tokens, plain):
         cache_read_tokens=(4300 + 700 * turn) * (turn > 0 and not missed),
         output_tokens=output_tokens,
         max_output_tokens=None if plain else 4096,
-        fingerprint=None if plain else fingerprint([f"m{n}" for n in range(2 * turn + 1)], rules),
     )
     return Span(name="chat", attributes=built.attributes).SerializeToString()
 
 
+@cache
+def _fingerprint(turn, system_changes):
+    return fingerprint([f"m{n}" for n in range(2 * turn + 1)], f"rules {turn * system_changes}")
+
+
 def spans(count, *, turns=10, tagged=True, plain=False, users=1000, days=30, seed=1):
-    """Yields a service and a span. 50 conversations are open at once, and one turn in ten misses."""
+    """Yields a service and a span. 50 sessions are open at once, and one turn in ten misses."""
     rng = random.Random(seed)
     width = min(_OPEN_SESSIONS, max(count // turns, 1))
     step_ns = int(days * 86_400e9) // count
@@ -74,9 +77,15 @@ def spans(count, *, turns=10, tagged=True, plain=False, users=1000, days=30, see
             slot % 2, strategy, turn % 40, rng.random() < 0.1, 30 * rng.randint(1, 9), plain
         )
         own += _text(attributes.RESPONSE_ID, b"resp_%032x" % rng.getrandbits(128))
+        if not plain:  # with a digest of the session's own for its tools, so that none repeats
+            packed = _fingerprint(turn % 40, session % 4 == 2)
+            own += _text(attributes.FINGERPRINT, packed[:6] + session.to_bytes(4) + packed[10:], 7)
         if tagged:
             own += _text(attributes.SESSION_ID, b"%027d-%08d" % (seed, session))
-            own += _text(f"{attributes.TAG_PREFIX}user", b"u%d" % (session % users))
+            own += _text(
+                f"{attributes.TAG_PREFIX}user",
+                b"u%d" % (session % users if session // 4 % 2 else 0),
+            )
         else:
             before, keys[slot] = keys.get(slot, [])[: 4 * bool(turn)], [rng.randbytes(8)]
             links = Links(keys[slot], before, rng.randbytes(8))

@@ -1,5 +1,6 @@
 """The record of one call, as it flows from the receiver to the database."""
 
+import struct
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +14,9 @@ from tokencurve.links import Links
 
 # Money is counted in whole billionths of a dollar, so that sums do not drift.
 NANO_PER_USD = 10**9
+
+# The source of a background call whose usage another process may yet report.
+AWAITED = "tokencurve.background"
 
 # Where a call's cost came from.
 PROVIDER = "provider"
@@ -94,6 +98,7 @@ class Call(msgspec.Struct, gc=False):
     trace_id: bytes = b""
     duration_us: int = 0
     parent_span_id: int | None = None
+    superseded_ids: bytes | None = None  # of its twins' spans, 8 bytes each
     undated: bool | None = None  # from a log with no times, so `start_us` only keeps the order
     first_chunk_us: int | None = None
     session_key: int | None = None
@@ -146,6 +151,12 @@ class Call(msgspec.Struct, gc=False):
 
     def as_row(self) -> tuple[Any, ...]:
         return astuple(self)[1:-1]
+
+    @property
+    def span_ids(self) -> list[int]:
+        """Its own, and those of the spans that it stands for."""
+        packed = self.superseded_ids or b""
+        return [self.span_id, *struct.unpack(f">{len(packed) // 8}q", packed)]
 
     @property
     def end_us(self) -> int:

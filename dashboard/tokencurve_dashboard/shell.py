@@ -57,7 +57,7 @@ def draw() -> None:
                 raise NoDataYetError
             # Outside the page, or Streamlit would clear them on the way to the next one.
             filters = Filters() if chosen.title == "Session" else choose_filters(connection)
-            view = View(connection, filters)
+            view = View(connection, filters.narrowed(connection))
             chosen.run()
     except NoDataYetError:
         if chosen.title == "What-if":

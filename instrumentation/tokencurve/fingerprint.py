@@ -7,9 +7,10 @@ import struct
 from array import array
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import blake2s
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
@@ -57,8 +58,9 @@ class Fingerprint(NamedTuple):
     prefixes: bytes  # for each of those, a digest of the history up to and including it
     trailer: bytes  # empty in those stored under the first schema
 
-    @classmethod
-    def unpack(cls, packed: bytes) -> Self | None:
+    @staticmethod
+    @lru_cache(maxsize=4096)  # each is read as it arrives, and again by its thread's next call
+    def unpack(packed: bytes) -> Fingerprint | None:
         """None if `packed` is not a fingerprint of this version."""
         if len(packed) < _HEADER.size or packed[0] != _VERSION:
             return None
@@ -67,7 +69,8 @@ class Fingerprint(NamedTuple):
         end = 2 * middle - _HEADER.size
         if len(packed) - end not in (0, _SIZES.size):
             return None
-        return cls._make((*header, packed[_HEADER.size : middle], packed[middle:end], packed[end:]))
+        tail = packed[_HEADER.size : middle], packed[middle:end], packed[end:]
+        return Fingerprint._make(header + tail)
 
     @property
     def sizes(self) -> Sizes | None:

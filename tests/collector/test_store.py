@@ -108,8 +108,8 @@ def test_days_are_the_viewers_days(database, zone, days):
     moments = (kathmandu_midnight - 1, kathmandu_midnight, DECEMBER_FIRST + 8 * 86_400)
     write(database, received(map(span, moments)))
     with database.reading() as connection:
-        points = spend.timeline(connection, EVERYTHING, zone).points
-    assert [(start.day, totals.calls) for start, totals in points] == days
+        points = spend.cost_timeline(connection, EVERYTHING, zone).points
+    assert [(start.day, totals.priced_calls) for start, totals in points] == days
 
 
 def test_sessions_come_fewest_turns_left_first(database):

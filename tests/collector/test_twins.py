@@ -4,14 +4,12 @@ import random
 from itertools import count, pairwise, permutations
 
 import pytest
-from sqlalchemy import delete, select
+from sqlalchemy import delete
 
+from tests.support.audit import recounted
 from tests.support.spans import DECEMBER_FIRST, body, exported, span
-from tokencurve_collector.analysis.totals import Totals, add_up, contribution
 from tokencurve_collector.receive.otlp import Export, decode
 from tokencurve_collector.store import schema
-from tokencurve_collector.store.queries import calls
-from tokencurve_collector.store.queries.filters import Filters
 from tokencurve_collector.store.writer import Writer
 
 OURS = "tokencurve"
@@ -44,31 +42,18 @@ def clear(database):
                 connection.execute(delete(table))
 
 
-def assert_totals_equal_a_recount(database):
-    def kept(connection, table):
-        return add_up(map(Totals._make, connection.execute(select(*table.c[Totals._fields]))))
-
-    with database.reading() as connection:
-        stored = list(calls.all_calls(connection, Filters()))
-        in_sessions = [call for call in stored if call.session_id]
-        assert kept(connection, schema.buckets) == add_up(map(contribution, stored))
-        assert kept(connection, schema.sessions) == add_up(map(contribution, in_sessions))
-        listed = connection.scalars(select(schema.sessions.c.session_id))
-        assert sorted(listed) == sorted({call.session_id for call in in_sessions})
-
-
-def in_every_order(database, *traces):
+def in_every_order(database, *traces, most=6):
     """The rows, once they prove the same in one batch, one by one in any order, and resent."""
     spans = [each for trace in traces for each in trace.spans]
     send(database, spans)
     expected = exported(database)
     orders = list(permutations(spans))
-    for order in random.Random(0).sample(orders, min(len(orders), 6)):
+    for order in random.Random(0).sample(orders, min(len(orders), most)):
         clear(database)
         for _ in range(2):
             send(database, *([each] for each in order))
             assert exported(database) == expected
-        assert_totals_equal_a_recount(database)
+        recounted(database)
     return expected
 
 
@@ -95,8 +80,7 @@ def test_one_tool_repeats_a_call_on_every_span_around_it(database, response_id):
     for _ in range(2):
         send(database, *([each] for each in reversed(trace.spans)))
         assert len(exported(database)) == 1
-    if response_id:
-        assert len(in_every_order(database, trace)) == 1
+    assert len(in_every_order(database, trace, most=24)) == 1
 
 
 def test_the_shims_figures_stand(database):
@@ -219,4 +203,16 @@ def test_any_order_batching_and_resending_gives_the_true_calls(database, seed):
     send(database, *(arrivals[a:b] for a, b in pairwise(cuts)))
     names = ("session_id", "input_tokens", "cache_read_tokens", "output_tokens")
     assert sorted(tuple(row[name] for name in names) for row in exported(database)) == truth
-    assert_totals_equal_a_recount(database)
+    recounted(database)
+
+
+@pytest.mark.parametrize("skew", [-3, 3])
+def test_a_background_call_that_another_process_polls_is_one_call_in_its_session(database, skew):
+    started, polled = Trace(), Trace(skew)
+    marked = {"response_id": "resp_1", "background": True}
+    started.add(
+        OURS, 0, 0.1, None, session_id="chat", input_tokens=None, output_tokens=None, **marked
+    )
+    polled.add(OURS, 0, 60, None, **marked)
+    [row] = in_every_order(database, started, polled)
+    assert (row["session_id"], row["input_tokens"]) == ("chat", 1000)

@@ -13,7 +13,7 @@ from tests.support.clients import (
     gemini_client,
     openai_client,
 )
-from tokencurve_collector.catalog.prices import price
+from tokencurve_collector.catalog.prices import Catalog
 
 
 def chat(sink, reply, base_url="https://api.openai.com/v1"):
@@ -30,7 +30,7 @@ def message(sink, reply):
     )
     list(result)
     [call] = sink.calls()
-    price(call)
+    Catalog().price(call)
     return call
 
 
@@ -157,7 +157,7 @@ def test_overflows_in_other_servers_words(sink, message, numbers):
     with pytest.raises(openai.BadRequestError):
         client.chat.completions.create(model="m", messages=HELLO)
     [call] = sink.calls()
-    assert (call.error, call.context_tokens, call.context_limit) == ("context_overflow", *numbers)
+    assert (call.error, call.context_tokens, call.refusal_limit) == ("context_overflow", *numbers)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 """Gives the span that stands for a call what only its twins knew."""
 
+import struct
+
 from tokencurve.attributes import OVERFLOW, SCOPE
 from tokencurve.limits import FROM_SETTING
 from tokencurve_collector.calls import Call, decode_tags, encode_tags, series_of, stable_key
 
+_MAX_SUPERSEDED = 16
 _COUNTS = (
     "input_tokens",
     "cache_read_tokens",
@@ -36,6 +39,9 @@ def absorb(kept: Call, gone: Call) -> None:
             setattr(kept, name, getattr(gone, name))
     if gone.limit_source == FROM_SETTING != kept.limit_source:
         kept.context_limit, kept.limit_source = gone.context_limit, FROM_SETTING
+    if kept.trace_id == gone.trace_id:  # a span still to come may be the child of any of them
+        ids = sorted({*kept.span_ids[1:], *gone.span_ids})[:_MAX_SUPERSEDED]
+        kept.superseded_ids = struct.pack(f">{len(ids)}q", *ids)
     inherit_names(kept, gone)
 
 

@@ -1,7 +1,7 @@
 """Counts a call once when several spans report it.
 
-Superseded spans are not stored. So each rule must recognise such a span from the one that was
-kept, when it is sent again, and which is kept must not depend on the order of arrival.
+Of a superseded span only the id is stored. So each rule must recognise such a span from the one
+that was kept, when it is sent again, and which is kept must not depend on the order of arrival.
 """
 
 from bisect import bisect_left
@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from tokencurve.attributes import DEFAULT_SERVICE, SCOPE
 from tokencurve_collector.analysis.merging import absorb, inherit_names
-from tokencurve_collector.calls import Call
+from tokencurve_collector.calls import AWAITED, Call
 
 # Each instrumentation reads the clock at another point, such as before or after parsing.
 NESTING_SLACK_US = 500_000
@@ -64,7 +64,8 @@ class _Index:
         self._groups: dict[object, dict[object, list[Call]]] = defaultdict(dict)
         self._several_reporters = len(set(map(_reporter, calls))) > 1
         for call in sorted(calls, key=_start):
-            self._by_id[call.trace_id, call.span_id] = call
+            for span_id in call.span_ids:
+                self._by_id[call.trace_id, span_id] = call
             self._children[call.trace_id, call.parent_span_id].append(call)
             self._traces[call.trace_id].append(call)
             keys = self._keys(call)
@@ -81,7 +82,8 @@ class _Index:
         return keys
 
     def candidates(self, call: Call) -> Iterator[Call]:
-        yield from self.children(call)
+        for span_id in call.span_ids:
+            yield from self._children.get((call.trace_id, span_id), ())
         if parent := self._by_id.get((call.trace_id, call.parent_span_id)):
             yield parent
         own = _reporter(call)
@@ -124,6 +126,8 @@ def _distance(twin: Call, call: Call) -> tuple[bool, bool, bool, int, tuple[int,
 
 def _supersedes(richer: Call, poorer: Call) -> bool:
     """Whether the two are one call, and `richer` is the span to keep."""
+    if poorer.series.source == AWAITED and richer.series.source == SCOPE:
+        return _same_response(richer, poorer)  # whose time is by the provider's clock
     if not (
         _counts_agree(richer, poorer)
         and (_holds(richer, poorer) or _holds(poorer, richer))
@@ -165,7 +169,7 @@ def _is_unnamed(service: str) -> bool:
 
 
 def _is_parent(parent: Call, child: Call) -> bool:
-    return child.parent_span_id == parent.span_id and child.trace_id == parent.trace_id
+    return child.parent_span_id in parent.span_ids and child.trace_id == parent.trace_id
 
 
 def _same_response(one: Call, other: Call) -> bool:

@@ -62,6 +62,7 @@ def report(
     filters = reading.filters(since, until, service, model, strategy, tag)
     limit = limit or (_TABLE_ROWS if output is options.Format.TABLE else None)
     with reading.connect(home, database_url, demo) as connection:
+        filters = filters.narrowed(connection)
         shown = {
             View.SUMMARY: lambda: views.summary(connection, filters),
             View.SESSIONS: lambda: views.session_list(connection, filters, sort, limit, search),

@@ -4,19 +4,14 @@ import re
 
 from tokencurve import attributes
 from tokencurve._reply import Reply
+from tokencurve_collector.receive.bounds import error_name
 from tokencurve_collector.receive.dialects.dialect import ERROR_TEXT, HTTP_STATUS
-from tokencurve_collector.receive.spans import Found, Scalar, Span
+from tokencurve_collector.receive.spans import Found, Span
 
-_ERROR_NAME = re.compile(r"[\w.]{1,64}", re.ASCII)
 _STATUS = re.compile(r"[45]\d\d", re.ASCII)
 # How the OpenAI, Anthropic and Google SDKs begin their messages, in Python and JavaScript.
 _STATUS_IN_TEXT = re.compile(r"^(?:[\w.]+: )?(?:Error code: )?([45]\d\d) ", re.ASCII | re.MULTILINE)
 _SEARCHED_CHARACTERS = 4096
-
-
-def error_name(given: Scalar) -> str | None:
-    """None for anything that could be a raw message."""
-    return given if isinstance(given, str) and _ERROR_NAME.fullmatch(given) else None
 
 
 def read_failure(found: Found, span: Span) -> None:

@@ -6,13 +6,15 @@ Only listed attributes are read, because other tools' spans carry prompt text.
 from functools import lru_cache
 
 import msgspec
+from msgspec.structs import astuple
 
 from tokencurve import attributes
-from tokencurve.attributes import MAX_COST_USD, MAX_TAGS, MAX_TOKENS
+from tokencurve.attributes import MAX_COST_USD, MAX_TAGS
 from tokencurve.fingerprint import Fingerprint
 from tokencurve.limits import FROM_SETTING
 from tokencurve.links import Links
 from tokencurve_collector.calls import (
+    AWAITED,
     NANO_PER_USD,
     Call,
     Outcome,
@@ -22,9 +24,9 @@ from tokencurve_collector.calls import (
     series_of,
     stable_key,
 )
-from tokencurve_collector.receive import dialects
+from tokencurve_collector.receive import bounds, dialects
 from tokencurve_collector.receive.dialects.dialect import ELAPSED_SECONDS
-from tokencurve_collector.receive.failures import error_name, read_failure
+from tokencurve_collector.receive.failures import read_failure
 from tokencurve_collector.receive.spans import (
     BadSpanError,
     Found,
@@ -41,10 +43,7 @@ from tokencurve_collector.receive.spans import (
 
 __all__ = ["BadSpanError", "read_span"]
 
-_MAX_PARTS = 256
-_EARLIEST_NS = 1_577_836_800 * 10**9  # 2020
-_WEEK_SECONDS = 7 * 24 * 3600
-_MAX_AHEAD_NS = _MAX_DURATION_NS = _WEEK_SECONDS * 10**9
+_MAX_AHEAD_NS = _MAX_DURATION_NS = bounds.WEEK_SECONDS * 10**9
 
 _USUAL = frozenset(
     {
@@ -82,6 +81,7 @@ _DETAILS = frozenset(
         attributes.FIRST_CHUNK_SECONDS,
         attributes.BILLED_PARTS,
         attributes.PROVIDER_COST_USD,
+        attributes.BACKGROUND,
         ELAPSED_SECONDS,
     }
 )
@@ -126,8 +126,8 @@ def _read_call(span: Span, origin: Origin, found: Found, now_ns: int) -> Call:
     span_id, start_ns, get = span.span_id, span.start_time_unix_nano, found.get
     if len(span_id) != 8 or len(trace_id := span.trace_id) != 16:
         raise BadSpanError("its trace id or span id has the wrong length")
-    if not _EARLIEST_NS <= start_ns <= now_ns + _MAX_AHEAD_NS:
-        raise BadSpanError("its start time is before 2020 or more than a week ahead")
+    if not bounds.is_plausible_time(start_ns // 1000, now_ns // 1000):
+        raise BadSpanError(f"its start time is {bounds.TIME_RANGE}")
     series = _series(
         origin.service,
         origin.scope,
@@ -224,7 +224,7 @@ def _read_details(call: Call, found: Found) -> None:
         elif key == attributes.MAX_OUTPUT_TOKENS:
             call.max_output_tokens = setting(given)
         elif key == attributes.FIRST_CHUNK_SECONDS:
-            if (seconds := number(given, _WEEK_SECONDS)) is not None:
+            if (seconds := number(given, bounds.WEEK_SECONDS)) is not None:
                 call.first_chunk_us = round(seconds * 1e6)
         elif key == attributes.LINKS:
             call.links = Links.unpack(given) if isinstance(given, bytes) else None
@@ -241,13 +241,16 @@ def _read_details(call: Call, found: Found) -> None:
             usd = required_number(found, key, MAX_COST_USD)
             call.provider_cost_nano = None if usd is None else round(usd * NANO_PER_USD)
         elif key == attributes.CACHE_MISS_REASON:
-            call.cache_miss_reason = error_name(given)
+            call.cache_miss_reason = bounds.error_name(given)
         elif key == attributes.REFUSAL_LIMIT:
             call.refusal_limit = setting(given) or None
         elif key == attributes.CONTEXT_WINDOW:
             call.context_window = setting(given)
+        elif key == attributes.BACKGROUND and call.output_tokens is None and not call.error:
+            call.series = series_of(*astuple(call.series)[1:-1], AWAITED)
+            call.series_key = call.series.key
         elif key == ELAPSED_SECONDS and not call.duration_us:
-            call.duration_us = round((number(given, _WEEK_SECONDS) or 0) * 1e6)
+            call.duration_us = round((number(given, bounds.WEEK_SECONDS) or 0) * 1e6)
             call.start_us -= call.duration_us
 
 
@@ -280,11 +283,8 @@ def _checked_parts(encoded: str) -> str | None:
         parts = decode_parts(encoded)
     except (msgspec.DecodeError, RecursionError):
         raise BadSpanError(f"{attributes.BILLED_PARTS} is not a list of counts") from None
-    if len(parts) > _MAX_PARTS:
-        raise BadSpanError(f"{attributes.BILLED_PARTS} has more than {_MAX_PARTS} parts")
-    counts = [count for part in parts for count in msgspec.structs.astuple(part)[1:]]
-    if min(counts, default=0) < 0 or sum(counts) > 4 * MAX_TOKENS:
-        raise BadSpanError(f"{attributes.BILLED_PARTS} has counts out of range")
+    if not bounds.are_plausible_parts(parts):
+        raise BadSpanError(f"{attributes.BILLED_PARTS} has too many parts, or counts out of range")
     for part in parts:
         part.model = name(attributes.BILLED_PARTS, part.model)
     return msgspec.json.encode(parts).decode() if parts else None

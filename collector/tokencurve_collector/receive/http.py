@@ -1,7 +1,8 @@
 """OTLP over HTTP, with the status codes that exporters act on."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from google.protobuf import json_format
 from google.protobuf.empty_pb2 import Empty
@@ -14,7 +15,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from tokencurve_collector.access import BearerToken, Gate
-from tokencurve_collector.receive.ingest import BusyError, Ingest
+from tokencurve_collector.receive.ingest import MAX_WAITING_BYTES, BusyError, Ingest
 from tokencurve_collector.receive.otlp import (
     MAX_BODY_BYTES,
     Export,
@@ -27,6 +28,29 @@ _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _STATUS_CODES: dict[type, int] = {UndecodableError: 400, TooLargeError: 413, BusyError: 503}
 
 
+class _Room:
+    """Bounds the memory of all the bodies that are being read or awaiting their answers."""
+
+    def __init__(self) -> None:
+        self._free_bytes = MAX_WAITING_BYTES
+
+    @contextmanager
+    def taken(self) -> Iterator[Callable[[int], None]]:
+        held_bytes = 0
+
+        def take(size_bytes: int) -> None:
+            nonlocal held_bytes
+            if size_bytes > self._free_bytes:
+                raise BusyError("The collector is busy; try again.")
+            self._free_bytes -= size_bytes
+            held_bytes += size_bytes
+
+        try:
+            yield take
+        finally:
+            self._free_bytes += held_bytes
+
+
 def create_app(ingest: Ingest, token: str | None, render_metrics: Callable[[], bytes]) -> Starlette:
     async def store(export: Export) -> Message:
         return await asyncio.wrap_future(ingest.submit(export))
@@ -37,12 +61,13 @@ def create_app(ingest: Ingest, token: str | None, render_metrics: Callable[[], b
     def metrics(_: Request) -> Response:
         return Response(render_metrics(), media_type="text/plain; version=0.0.4")
 
+    room = _Room()
     credential = BearerToken(token) if token else None
     return Starlette(
         routes=[
-            _export_route("/v1/traces", store),
-            _export_route("/v1/logs", _discard),
-            _export_route("/v1/metrics", _discard),
+            _export_route("/v1/traces", store, room),
+            _export_route("/v1/logs", _discard, room),
+            _export_route("/v1/metrics", _discard, room),
             Route("/healthz", health),
             Route("/metrics", metrics),
         ],
@@ -50,7 +75,7 @@ def create_app(ingest: Ingest, token: str | None, render_metrics: Callable[[], b
     )
 
 
-def _export_route(path: str, accept: Callable[[Export], Awaitable[Message]]) -> Route:
+def _export_route(path: str, accept: Callable[[Export], Awaitable[Message]], room: _Room) -> Route:
     async def endpoint(request: Request) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         is_json = media_type == _JSON
@@ -58,8 +83,9 @@ def _export_route(path: str, accept: Callable[[Export], Awaitable[Message]]) -> 
             return _reply(415, Status(message=f"Send {_PROTOBUF} or {_JSON}."), is_json)
         encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
         try:
-            export = Export(await _read_body(request), is_json, encoding)
-            return _reply(200, await accept(export), is_json)
+            with room.taken() as take:
+                export = Export(await _read_body(request, take), is_json, encoding)
+                return _reply(200, await accept(export), is_json)
         except (UndecodableError, TooLargeError, BusyError) as refusal:
             return _reply(_STATUS_CODES[type(refusal)], Status(message=str(refusal)), is_json)
 
@@ -71,13 +97,14 @@ async def _discard(_: Export) -> Message:
     return Empty()
 
 
-async def _read_body(request: Request) -> bytes:
+async def _read_body(request: Request, take: Callable[[int], None]) -> bytes:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and float(declared) > MAX_BODY_BYTES:
         raise TooLargeError
     body = bytearray()
     try:
         async for chunk in request.stream():
+            take(len(chunk))
             body += chunk
             if len(body) > MAX_BODY_BYTES:
                 raise TooLargeError

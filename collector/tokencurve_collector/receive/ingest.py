@@ -23,7 +23,7 @@ from tokencurve_collector.receive.otlp import (
 
 # Exports that wait are committed together, up to about a fifth of a second's work.
 _CALLS_PER_COMMIT = 4096
-_MAX_WAITING_BYTES = 2 * MAX_BODY_BYTES
+MAX_WAITING_BYTES = 2 * MAX_BODY_BYTES
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Ingest:
         answer: Answer = Future()
         answer.set_running_or_notify_cancel()  # a sender that hangs up does not undo its export
         with self._lock:
-            if self._stopping or self.waiting_bytes + len(export.body) > _MAX_WAITING_BYTES:
+            if self._stopping or self.waiting_bytes + len(export.body) > MAX_WAITING_BYTES:
                 answer.set_exception(BusyError("The collector is busy; try again."))
                 self.counts["busy"] += 1
             else:

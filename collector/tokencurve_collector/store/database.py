@@ -26,6 +26,7 @@ _DRIVERS = {
 }
 _WAIT_SECONDS = 5  # for a lock or a connection, after which senders are told to retry
 _SQLITE_CACHE_KIB = 32 * 1024  # holds the hot end of the session index
+_SQLITE_WAL_PAGES = 2000  # a page that many commits change is then copied back only once
 _MIGRATION_LOCK = 0x746F6B656E  # "token"; any number that the writer's locks cannot reach
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -51,6 +52,7 @@ class Database:
                 )
             except ArgumentError:
                 raise _malformed() from None
+            event.listen(self._engine, "connect", _configure_postgres)
         # store.bulk goes to the driver itself.
         driver_error = self._engine.dialect.loaded_dbapi.Error
         self._errors: tuple[type[Exception], ...] = (DBAPIError, driver_error)
@@ -206,3 +208,9 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # the driver's own BEGIN comes too late, and never for DDL
     connection.execute("PRAGMA synchronous = FULL")  # an acknowledged call survives a power cut
     connection.execute(f"PRAGMA cache_size = -{_SQLITE_CACHE_KIB}")
+    connection.execute(f"PRAGMA wal_autocheckpoint = {_SQLITE_WAL_PAGES}")
+
+
+def _configure_postgres(connection: Any, _: object) -> None:
+    connection.execute("SET jit = off")  # compiling a wide sum takes longer than running it
+    connection.commit()

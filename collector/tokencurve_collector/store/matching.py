@@ -12,7 +12,7 @@ from tokencurve.attributes import SCOPE
 from tokencurve.fingerprint import Fingerprint
 from tokencurve_collector.analysis import conversations, twins
 from tokencurve_collector.analysis.conversations import OPEN_US, Chains, End
-from tokencurve_collector.calls import Call
+from tokencurve_collector.calls import AWAITED, Call
 from tokencurve_collector.store import schema
 from tokencurve_collector.store.bulk import among, chunks, delete_rows, insert_rows, update_rows
 from tokencurve_collector.store.queries.calls import read
@@ -70,8 +70,11 @@ def _related(
 ) -> Iterator[Call]:
     """By time, the table's own order, which spares every call the cost of two more indexes."""
 
+    # A background call is found by the provider's clock, which counts whole seconds.
+    slack_us = _LEAD_WITHOUT_PARENT_US if AWAITED in sources else twins.NESTING_SLACK_US
+
     def between(first_us: int, last_us: int) -> ColumnElement[bool]:
-        return _calls.start_us.between(max(first_us, since_us), last_us + twins.NESTING_SLACK_US)
+        return _calls.start_us.between(max(first_us, since_us), last_us + slack_us)
 
     for run in _runs(arrived):
         for some in chunks(run, _CALLS_PER_QUERY):

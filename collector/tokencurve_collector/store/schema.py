@@ -67,6 +67,7 @@ calls = Table(
     *_required(LargeBinary, "trace_id"),
     *_required(BigInteger, "duration_us"),
     *_optional(BigInteger, "parent_span_id"),
+    *_optional(LargeBinary, "superseded_ids"),
     *_optional(Boolean, "undated"),
     *_optional(BigInteger, "first_chunk_us", "session_key"),
     *_optional(Text, "session_id"),

@@ -41,7 +41,7 @@ def draw(view: View) -> None:
     )
     left, right = st.columns(2)
     with left:
-        timeline = spend.timeline(connection, filters, viewer_zone())
+        timeline = spend.hit_ratio_timeline(connection, filters, viewer_zone())
         elements.chart("Hit ratio over time", charts.over_time(timeline), f"by {timeline.step}")
     with right:
         threads = samples.turns(connection, samples.members(connection, filters))

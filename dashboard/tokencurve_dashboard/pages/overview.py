@@ -47,7 +47,7 @@ def draw(view: View) -> None:
                 "session_id service model headroom_level fill turns_left cost_usd",
             )
     if totals.cost_usd:
-        timeline = spend.timeline(connection, filters, viewer_zone())
+        timeline = spend.cost_timeline(connection, filters, viewer_zone())
         elements.chart("Cost by token kind", charts.over_time(timeline))
         names: tuple[spend.Name, ...] = ("service", "model")
         for column, name in zip(st.columns(2), names, strict=True):

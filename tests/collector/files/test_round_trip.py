@@ -90,6 +90,7 @@ def test_a_round_trip_loses_nothing(importer, on_each_database, form, direction)
     if direction == "to SQLite":
         source, target = target, source
     calls, outcomes, _ = decode(Export(body(every_kind_of_span())))
+    calls[0].superseded_ids = b"\x80" + bytes(15)
     Writer(source.database).write(calls, outcomes, alert_targets=None)
     write(source.database, received([span(DECEMBER_FIRST + 5000)], scope=""), targets=None)
     source.load(*UNDATED, "--date", "2026-12-02")

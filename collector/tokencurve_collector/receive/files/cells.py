@@ -5,12 +5,12 @@ import unicodedata
 from functools import lru_cache
 
 from tokencurve.attributes import MAX_TOKENS, label
+from tokencurve_collector.receive import bounds
 from tokencurve_collector.receive.files import BadFileError
 
 _NOTHING = frozenset({"", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "#n/a", "na", "nan", "null"})
 _NO_COUNT = _NOTHING | {"none", "unknown"}
 _NO_ERROR = _NO_COUNT | {"false", "no", "0", "ok"}
-_ERROR_NAME = re.compile(r"[\w.]{1,64}", re.ASCII)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 _GROUPING = re.compile("[\\s'_\N{RIGHT SINGLE QUOTATION MARK}]")
@@ -55,7 +55,7 @@ def logged_error(cell: object) -> str | None:
 
 def error_name(text: str) -> str:
     """A raw message may quote the prompt, so only the fact of it is kept."""
-    return text if _ERROR_NAME.fullmatch(text) else "error"
+    return text if bounds.error_name(text) else "error"
 
 
 def count(cell: object, field: str, decimal_comma: bool | None) -> int | None:

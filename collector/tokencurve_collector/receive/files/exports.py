@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
-from msgspec.structs import astuple
 
 from tokencurve.attributes import MAX_COST_USD, MAX_OUTCOME, MAX_TAGS, MAX_TOKENS
 from tokencurve.fingerprint import Fingerprint
@@ -23,12 +22,13 @@ from tokencurve_collector.calls import (
     series_of,
     stable_key,
 )
+from tokencurve_collector.receive import bounds
 from tokencurve_collector.receive.files import BadFileError, Hints, cells, times
 from tokencurve_collector.receive.files.records import Row
 
 _Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)] | None
 _Limit = Annotated[int, Meta(ge=1, le=MAX_TOKENS)] | None
-_Seconds = Annotated[float, Meta(ge=0, le=7 * 24 * 3600)]
+_Seconds = Annotated[float, Meta(ge=0, le=bounds.WEEK_SECONDS)]
 _SpanId = Annotated[str, Meta(pattern=r"\A[0-9a-fA-F]{16}\Z")]
 
 
@@ -47,6 +47,7 @@ class _Exported(msgspec.Struct, gc=False):
     source: str = ""
     trace_id: Annotated[str, Meta(pattern=r"\A(?:[0-9a-fA-F]{32})?\Z")] = ""
     parent_span_id: _SpanId | None = None
+    superseded_ids: Annotated[str, Meta(pattern=r"\A(?:[0-9a-f]{16}){1,16}\Z")] | None = None
     undated: bool = False
     session_inferred: bool = False
     session_id: str | None = None
@@ -152,6 +153,7 @@ def read(record: dict[str, Any], hints: Hints) -> tuple[Call, list[Outcome]]:
         response_id=_name(row.response_id),
         previous_response_id=_name(row.previous_response_id),
         error=cells.error_name(row.error) if row.error else None,
+        superseded_ids=bytes.fromhex(row.superseded_ids) if row.superseded_ids else None,
         fingerprint=_fingerprint(row.fingerprint) if row.fingerprint else None,
         input_tokens=row.input_tokens,
         cache_read_tokens=row.cache_read_tokens,
@@ -210,8 +212,7 @@ def _fingerprint(text: str) -> bytes:
 
 
 def _parts(parts: list[BilledPart]) -> str:
-    counts = [count for part in parts for count in astuple(part)[1:]]
-    if min(counts) < 0 or sum(counts) > 4 * MAX_TOKENS:
+    if not bounds.are_plausible_parts(parts):
         raise _altered("billed_parts")
     for part in parts:
         part.model = part.model and cells.exact_name(part.model)

@@ -7,13 +7,12 @@ from decimal import Decimal
 
 from dateutil import parser
 
+from tokencurve_collector.receive import bounds
 from tokencurve_collector.receive.files import BadFileError, Hints
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 DAY_US = 24 * 3600 * 10**6
-_EARLIEST_US = 1_577_836_800 * 10**6  # 2020
-_MAX_AHEAD_US = 7 * DAY_US
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _MAX_LENGTH = 100
 
@@ -34,7 +33,7 @@ def midnight_us(day: date) -> int:
 
 
 def in_range(time_us: int) -> bool:
-    return _EARLIEST_US <= time_us <= time.time_ns() // 1000 + _MAX_AHEAD_US
+    return bounds.is_plausible_time(time_us, time.time_ns() // 1000)
 
 
 def read_us(cell: object, hints: Hints) -> int:
@@ -44,7 +43,7 @@ def read_us(cell: object, hints: Hints) -> int:
     except (ValueError, ArithmeticError):
         raise BadFileError(_UNREADABLE) from None
     if not in_range(time_us):
-        raise BadFileError("the time is before 2020 or more than a week ahead")
+        raise BadFileError(f"the time is {bounds.TIME_RANGE}")
     return time_us
 
 

@@ -128,6 +128,7 @@ def figures(call: Call) -> dict[str, Any]:
         "span_id": _hex(call.span_id),
         "tags": decode_tags(call.tags),
         "parent_span_id": None if call.parent_span_id is None else _hex(call.parent_span_id),
+        "superseded_ids": call.superseded_ids and call.superseded_ids.hex(),
         "previous_response_id": call.previous_response_id,
         "undated": bool(call.undated),
         "source": call.series.source,

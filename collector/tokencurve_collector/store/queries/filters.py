@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, func, or_
+from sqlalchemy import ColumnElement, Connection, Table, or_, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -19,6 +19,7 @@ from tokencurve_collector.errors import UserError
 from tokencurve_collector.store.schema import BUCKET_US, sessions
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_FEW_SESSIONS = 2000
 _WEEK_US = 7 * 24 * 3600 * 10**6
 
 
@@ -30,6 +31,7 @@ class Filters:
     model: str | None = None
     strategy: str | None = None
     tags: tuple[tuple[str, str], ...] = ()  # these select whole sessions
+    tagged_keys: tuple[int, ...] | None = None  # of those sessions, if they have been looked up
 
     def named(self, table: Table) -> list[ColumnElement[bool]]:
         wanted = {"service": self.service, "model": self.model, "strategy": self.strategy}
@@ -46,6 +48,14 @@ class Filters:
             conditions.append(first_us < self.until_us)
         return conditions
 
+    def narrowed(self, connection: Connection) -> "Filters":
+        """The same selection. Tags have no index, so a rare one is sought once, not per query."""
+        if not self.tags:
+            return self
+        query = select(sessions.c.key).where(*Filters(tags=self.tags).of_sessions())
+        keys = tuple(connection.scalars(query.limit(_FEW_SESSIONS + 1)))
+        return replace(self, tagged_keys=keys) if len(keys) <= _FEW_SESSIONS else self
+
     def previous(self) -> tuple["Filters", "Filters"]:
         """This period and the one before it. With no start, the last week stands in for it."""
         now_us = time.time_ns() // 1000
@@ -57,6 +67,8 @@ class Filters:
     def of_sessions(self) -> list[ColumnElement[bool]]:
         """Selects the sessions that touch the range, by their latest strategy and main model."""
         conditions = self.named(sessions) + self.during(sessions.c.first_us, sessions.c.last_us)
+        if self.tagged_keys is not None:
+            return [*conditions, sessions.c.key.in_(self.tagged_keys)]
         for name, tag in self.tags:
             # A quote inside a name is escaped, so this text can only be a whole pair.
             pair = (encode_tags({label(name): label(tag)}) or "")[1:-1]
@@ -106,10 +118,6 @@ def parse_time(given: str | None) -> int | None:
 def cost_nano(table: Table) -> ColumnElement[int]:
     first, *rest = (table.c[f"{kind}_nano"] for kind in COST_KINDS)
     return sum(rest, first)
-
-
-def sums(table: Table) -> list[ColumnElement[Any]]:
-    return [func.coalesce(func.sum(column), 0) for column in table.c[Totals._fields]]
 
 
 def trailing_totals(row: Any) -> Totals:

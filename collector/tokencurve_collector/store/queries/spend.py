@@ -5,18 +5,19 @@ of its first call.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta, tzinfo
-from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Select, func, literal_column, select
+from sqlalchemy import BigInteger, Connection, func, literal_column, select
 
 from tokencurve_collector import wording
-from tokencurve_collector.analysis.totals import Totals, add_up
-from tokencurve_collector.store.queries.filters import Filters, sums, trailing_totals
+from tokencurve_collector.analysis.totals import COST_KINDS, Totals, add_up
+from tokencurve_collector.store.queries.filters import Filters
 from tokencurve_collector.store.schema import BUCKET_US, buckets, series, sessions
 
 Name = Literal["service", "model", "strategy"]
+_COSTS = ("priced_calls", *(f"{kind}_nano" for kind in COST_KINDS))
 
 
 class Group(NamedTuple):
@@ -47,34 +48,43 @@ class Trend(NamedTuple):
         return now / before - 1 if before else None
 
 
-def _grouped(filters: Filters, *names: str) -> Select[*tuple[Any, ...]]:
+def _grouped(
+    connection: Connection, filters: Filters, names: Sequence[str], summed: Sequence[str]
+) -> list[tuple[Sequence[Any], Totals]]:
+    """The time goes by the number of sums, so those not in `summed` are left at zero."""
     if filters.tags:
         quarter = literal_column(str(BUCKET_US), BigInteger)
         start_us = sessions.c.first_us - sessions.c.first_us % quarter
         keys = [start_us if name == "start_us" else sessions.c[name] for name in names]
-        query = select(*keys, *sums(sessions)).where(*filters.of_sessions())
+        query = select(*keys, *(func.sum(sessions.c[name]) for name in summed))
+        query = query.where(*filters.of_sessions())
     else:
         keys = [buckets.c[name] if name == "start_us" else series.c[name] for name in names]
         query = (
-            select(*keys, *sums(buckets))
+            select(*keys, *(func.sum(buckets.c[name]) for name in summed))
             .join_from(buckets, series, series.c.key == buckets.c.series_key)
             .where(*filters.named(series), *filters.during(buckets.c.start_us))
         )
-    return query.group_by(*keys)
+    width = len(keys)
+    return [
+        # Postgres gives sums as decimals, and the sum of no rows is null.
+        (row[:width], Totals(**{n: int(x or 0) for n, x in zip(summed, row[width:], strict=True)}))
+        for row in connection.execute(query.group_by(*keys)).all()
+    ]
 
 
 def trend(connection: Connection, filters: Filters) -> Trend:
-    return Trend(*(total(connection, period) for period in filters.previous()))
+    return Trend(*(_grouped(connection, each, (), _COSTS)[0][1] for each in filters.previous()))
 
 
 def total(connection: Connection, filters: Filters) -> Totals:
-    return trailing_totals(connection.execute(_grouped(filters)).one())
+    return _grouped(connection, filters, (), Totals._fields)[0][1]
 
 
 def grouped_by(connection: Connection, filters: Filters, *names: Name) -> list[Group]:
     """The costliest first."""
-    rows = connection.execute(_grouped(filters, *names))
-    groups = [Group(dict(zip(names, row, strict=False)), trailing_totals(row)) for row in rows]
+    rows = _grouped(connection, filters, names, Totals._fields)
+    groups = [Group(dict(zip(names, key, strict=True)), totals) for key, totals in rows]
     return regrouped(groups, *names)
 
 
@@ -94,10 +104,18 @@ def total_of(groups: list[Group]) -> Totals:
     return add_up(group.totals for group in groups)
 
 
-def timeline(connection: Connection, filters: Filters, zone: tzinfo) -> Timeline:
+def cost_timeline(connection: Connection, filters: Filters, zone: tzinfo) -> Timeline:
+    return _timeline(_grouped(connection, filters, ["start_us"], _COSTS), zone)
+
+
+def hit_ratio_timeline(connection: Connection, filters: Filters, zone: tzinfo) -> Timeline:
+    summed = ("cacheable_tokens", "cache_hit_tokens")
+    return _timeline(_grouped(connection, filters, ["start_us"], summed), zone)
+
+
+def _timeline(rows: list[tuple[Sequence[Any], Totals]], zone: tzinfo) -> Timeline:
     """Totals by day, hour or quarter hour in `zone`, whichever gives a readable number."""
-    rows = sorted(connection.execute(_grouped(filters, "start_us")), key=itemgetter(0))
-    quarters = [(wording.moment(row[0]).astimezone(zone), trailing_totals(row)) for row in rows]
+    quarters = [(wording.moment(key[0]).astimezone(zone), totals) for key, totals in sorted(rows)]
     covered = quarters[-1][0] - quarters[0][0] if quarters else timedelta()
     if covered <= timedelta(hours=12):
         return Timeline("quarter hour", timedelta(minutes=15), quarters)

@@ -22,6 +22,7 @@ _ADDED: dict[str, list[tuple[Any, str, Any]]] = {
     "calls": [
         (sa.BigInteger, "parent_span_id avoidable_nano", None),
         (sa.BigInteger, "saving_nano", "0"),
+        (sa.LargeBinary, "superseded_ids", None),
         (sa.Boolean, "undated inferred", None),
         (sa.Text, "previous_response_id cache_miss_reason", None),
         (sa.Integer, "max_output_tokens context_window refusal_limit cache_lifetime_seconds", None),
