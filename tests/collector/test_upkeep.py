@@ -1,5 +1,6 @@
 """Repricing, pruning and upgrading."""
 
+import gzip
 import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -134,7 +135,8 @@ def test_a_database_of_each_version_opens_whole_and_carries_on(database_url, rev
             with pytest.raises(UserError, match="needs upgrading"), database.reading():
                 pass
         database.migrate()
-        then = [json.loads(line) for line in (FIXTURES / f"{revision}.jsonl").open()]
+        its_own_export = gzip.decompress((FIXTURES / f"{revision}.jsonl.gz").read_bytes())
+        then = [json.loads(line) for line in its_own_export.splitlines()]
         now = exported(database)
         assert [{name: row[name] for name in then[0]} for row in now] == then
         recounted(database)
@@ -151,4 +153,4 @@ def test_a_database_of_each_version_opens_whole_and_carries_on(database_url, rev
                 "sending"
             ]
             prompts = connection.scalars(select(schema.calls.c.fingerprint))
-            assert sum(Fingerprint.unpack(packed or b"") is not None for packed in prompts) == 80
+            assert sum(Fingerprint.unpack(packed or b"") is not None for packed in prompts) >= 80

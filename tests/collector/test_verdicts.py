@@ -162,9 +162,9 @@ def test_the_providers_own_diagnosis_is_used(sink, store, sdk, diagnosis, verdic
         (10, {}, {}, "unknown"),
         (600, {}, {}, "unknown"),  # it may have been written for an hour
         (3700, {}, {}, "expired"),
-        (3700, {}, {"input_tokens": 3000}, "unknown"),
+        (3700, {}, {"input_tokens": 3000, "cache_write_tokens": 3000}, "unknown"),
         (10, {"cache_write_tokens": 0}, {}, "not_requested"),
-        (10, {"input_tokens": 500}, {}, "too_short"),
+        (10, {"input_tokens": 500, "cache_write_tokens": 0}, {}, "too_short"),
         (3700, {}, {"cache_read_tokens": None}, "unknown"),
     ],
 )

@@ -1,30 +1,22 @@
 """The pages, in a real browser."""
 
+from contextlib import closing
+from urllib.parse import urlencode
+
 import httpx2
+import psycopg
 import pytest
 from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from tests.support import postgres
+from tests.support.pages import drawn, lead, visit
 from tests.support.servers import eventually
-from tests.support.spans import body, growing, span
+from tests.support.spans import body, growing, mixed_traffic, received, span, write
+from tokencurve_collector.store.database import Database
 
 PAGES = ("Overview", "Sessions", "Cache", "Headroom", "Strategies")
-
-
-def lead(page):
-    return page.locator(".tc-lead").first
-
-
-def visit(page, title):
-    page.get_by_test_id("stTopNavLink").filter(has_text=title).last.click()
-
-
-def drawn(page):
-    """The traces and shapes of the page's first chart, as Plotly holds them."""
-    chart = page.locator(".js-plotly-plot").first
-    expect(chart.locator(".main-svg").first).to_be_visible()
-    return chart.evaluate("chart => ({traces: chart.data, shapes: chart.layout.shapes})")
 
 
 def test_an_empty_dashboard_fills_in_and_follows_a_session(product, database_url, page, server):
@@ -47,9 +39,8 @@ def test_an_empty_dashboard_fills_in_and_follows_a_session(product, database_url
     visit(page, "Cache")
     expect(lead(page)).to_contain_text("50% of input tokens were read from the cache.")
     visit(page, "Strategies")
-    expect(lead(page)).to_have_text(
-        "In app, a session averaged $0.00189 with replay and $0.000360 with hybrid."
-    )
+    expect(lead(page)).to_contain_text("too little evidence to rank hybrid and replay")
+    expect(page.locator("td.cost_usd_per_session")).to_have_text(["$0.000360", "$0.00189"])
     visit(page, "Headroom")
     expect(page.locator("td.session_id")).to_have_text(["tight", "roomy"])
     expect(page.locator("td.delivery")).to_have_text("delivered")
@@ -103,6 +94,10 @@ def test_names_from_spans_stay_text_and_unknowns_break_no_page(product, page):
         page.get_by_role("link", name=session_id, exact=True).click()
         expect(page.locator("td.turn").first).to_be_visible()
     expect(page.locator(".tc-note").first).to_contain_text(f"{name}: {name}")
+    page.get_by_role("link", name="What would it cost").click()
+    expect(lead(page)).to_contain_text("Over 2 turns on gpt-4o-mini")
+    page.goto(f"{product.dashboard_url}/strategies")
+    expect(page.locator(".legendtext").first).to_have_text(name)
     page.goto(f"{product.dashboard_url}/headroom")
     expect(page.locator(".legendtext").first).to_have_text(name)
     assert "Traceback" not in product.log
@@ -121,6 +116,15 @@ def test_the_demo_is_labelled_and_kept_apart(product, page, server):
         expect(page.locator(".tc-banner")).to_contain_text("Simulated data")
         expect(page.locator("td.service").first).to_be_visible()
 
+    # From the first page, each of these answers is at most two clicks away.
+    visit(page, "Cache")
+    finding = page.locator(".tc-findings div").first
+    expect(finding).to_contain_text("The system prompt changes on 100% of turns in tutor")
+    finding.get_by_role("link").first.click()
+    expect(page.locator("td.cache_verdict").first).to_have_text("system_changed")
+    visit(page, "Headroom")
+    expect(lead(page)).to_contain_text("near or past the context limit")
+
     found = {row["strategy"]: row for row in product.report("strategies", "--demo")}
     assert found["hybrid"]["cache_hit_ratio"] < found["replay"]["cache_hit_ratio"]
     in_system, trailing = found["memory-in-system"], found["memory-trailing"]
@@ -134,6 +138,83 @@ def test_the_demo_is_labelled_and_kept_apart(product, page, server):
     assert (real_database.exists(), server.bodies) == (False, [])
     assert "Traceback" not in product.log
     assert "tokencurve:" not in product.log
+
+
+def test_a_live_page_keeps_its_zoom_and_its_selection(product, page):
+    product.start("up")
+    product.post(
+        body([*growing("s", range(1000, 3000, 100)), span(session_id="s", request_model="gpt-5")])
+    )
+    page.goto(f"{product.dashboard_url}/session?in=app&id=s")
+    whole = drawn(page)["range"]
+    area = page.locator(".nsewdrag").first
+    area.scroll_into_view_if_needed()
+    box = area.bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.2, box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.5, box["y"] + 100, steps=5)
+    page.mouse.up()
+    zoomed = eventually(lambda: (now := drawn(page)["range"]) != whole and now)
+    product.post(body(growing("s", [3333])))
+    eventually(lambda: 3333 in drawn(page)["traces"][0]["y"])
+    assert drawn(page)["range"] == zoomed
+
+    page.get_by_role("combobox", name="Thread").click()
+    page.get_by_role("option", name="Thread 2").click()
+    eventually(lambda: drawn(page)["traces"][0]["y"] == [1000])
+    product.post(body([span(session_id="s", request_model="gpt-5", input_tokens=1200)]))
+    eventually(lambda: drawn(page)["traces"][0]["y"] == [1000, 1200])
+
+
+def test_sorting_and_downloads_cover_sessions_that_are_not_loaded(product, page):
+    product.start("up")
+    spans = [
+        span(session_id=f"=s{n}", input_tokens=1000 + n, raw={"tokencurve.tag.odd": n % 2})
+        for n in range(300)
+    ]
+    product.post(body([*spans, span(session_id="fullest", input_tokens=9, context_limit=10)]))
+    page.goto(f"{product.dashboard_url}/sessions?sort=Fullest")
+    expect(page.locator("td.session_id").first).to_have_text("fullest")
+    page.goto(f"{product.dashboard_url}/sessions?tag=odd%3D1")
+    expect(lead(page)).to_have_text("The first 100 of 150 sessions.")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    text = download.value.path().read_text()
+    assert text == product.run("report", "sessions", "--tag", "odd=1", "--format", "csv")
+    assert text.count("'=s") == 150
+    page.goto(f"{product.dashboard_url}/?tag=odd")
+    expect(lead(page)).to_have_text("Give a tag as name=value, such as user=u7.")
+
+
+def test_the_planner_works_before_there_is_any_data(product, page):
+    product.start("dashboard")
+    sizes = {"turns": 30, "static": 12_000, "user": 500, "reply": 0, "memory": 300}
+    page.goto(f"{product.dashboard_url}/what-if?{urlencode(sizes)}&on=claude-opus-4-8")
+    flags = [f"--{name}={size}" for name, size in sizes.items()]
+    expect(lead(page)).to_have_text(
+        product.run("whatif", "--model=claude-opus-4-8", *flags).splitlines()[0]
+    )
+    expect(page.locator("td.input_tokens").first).to_have_text("592,500")
+
+
+@pytest.mark.skipif(not postgres.INITDB, reason="needs Postgres's server programs")
+def test_a_read_only_role_will_do_and_a_lost_database_shows_a_sentence(product, page):
+    with postgres.Cluster() as cluster:
+        with closing(Database(cluster.url)) as database:
+            database.migrate()
+            write(database, received(mixed_traffic(1)))
+        with psycopg.connect(cluster.url, autocommit=True) as admin:
+            admin.execute("CREATE ROLE viewer LOGIN PASSWORD 'hunter2' IN ROLE pg_read_all_data")
+        url = cluster.url.replace("postgres:secret", "viewer:hunter2")
+        product.start("dashboard", "--database-url", url)
+        for address in ("", "sessions", "cache", "strategies", "what-if?from=A+strategy"):
+            page.goto(f"{product.dashboard_url}/{address}")
+            expect(page.locator("td").first).to_be_visible()
+        cluster.crash()
+        expect(lead(page)).to_contain_text("Cannot use the database postgresql://127.0.0.1")
+        assert "hunter2" not in page.content() + product.log
+        cluster.start()
+        expect(lead(page)).to_contain_text("Over")
 
 
 def test_a_password_covers_pages_and_the_websocket(product, page):

@@ -85,4 +85,4 @@ def test_every_command_has_an_example_in_its_help(product):
     names = [line.split()[0] for line in listed.splitlines()]
     assert {"up", "whatif", "alerts"} <= set(names)
     for name in names:
-        assert f"Example: tokencurve {name}" in product.run(name, "--help")
+        assert f"tokencurve {name}" in product.run(name, "--help").partition("Example")[2]

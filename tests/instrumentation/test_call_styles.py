@@ -189,7 +189,7 @@ def test_an_overflow_is_recognised_with_both_its_numbers(sink, style):
         asyncio.run(drain(call(client)))
     [stored] = sink.calls()
     assert (stored.error, stored.input_tokens) == ("context_overflow", None)
-    assert (stored.context_tokens, stored.context_limit) == (2000, 1500)
+    assert (stored.context_tokens, stored.refusal_limit) == (2000, 1500)
 
 
 def test_retries_are_one_call_and_a_failure_has_unknown_usage(sink):

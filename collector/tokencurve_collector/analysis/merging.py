@@ -39,7 +39,7 @@ def absorb(kept: Call, gone: Call) -> None:
             setattr(kept, name, getattr(gone, name))
     if gone.limit_source == FROM_SETTING != kept.limit_source:
         kept.context_limit, kept.limit_source = gone.context_limit, FROM_SETTING
-    if kept.trace_id == gone.trace_id:  # a span still to come may be the child of any of them
+    if gone.parent_span_id in kept.span_ids:  # a span still to come may be the child of this one
         ids = sorted({*kept.span_ids[1:], *gone.span_ids})[:_MAX_SUPERSEDED]
         kept.superseded_ids = struct.pack(f">{len(ids)}q", *ids)
     inherit_names(kept, gone)

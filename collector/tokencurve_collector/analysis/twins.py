@@ -1,7 +1,7 @@
 """Counts a call once when several spans report it.
 
-Of a superseded span only the id is stored. So each rule must recognise such a span from the one
-that was kept, when it is sent again, and which is kept must not depend on the order of arrival.
+At most the id of a superseded span is stored. So each rule must recognise such a span from the
+one that was kept, when it is sent again, and which is kept must not depend on the order of arrival.
 """
 
 from bisect import bisect_left

@@ -73,11 +73,21 @@ class Derivation:
                 earliest[key] = min(earliest.get(key, call), call, key=_position)
 
         states = self._states(earliest)
+        late = {
+            key: earliest[key].start_us
+            for key, state in states.items()
+            if earliest[key].position <= state.last_position
+        }
+        resumed = self._resume(late, states)
+        for key, from_us in late.items():
+            if states[key].calls >= _CALLS_PER_CHECKPOINT:
+                outdated = (_checkpoints.session_key == key, _checkpoints.start_us >= from_us)
+                self._connection.execute(delete(schema.checkpoints).where(*outdated))
         for key, first in earliest.items():
-            state = states.get(key) or SessionState()
-            if first.position <= state.last_position:
-                state = self._rerun(key, state, first.start_us, by_session[key])
+            if key in resumed:
+                state = self._rerun(*resumed[key], by_session[key])
             else:
+                state = states.get(key) or SessionState()
                 for call in by_session[key]:
                     self._advance(state, call)
                     self.ledger.add(call)
@@ -89,16 +99,20 @@ class Derivation:
 
     def freeze(self, keys: Iterable[int], before_us: int) -> None:
         """Save the state of sessions at a moment, so that the calls before it can be deleted."""
-        for key, current in self._states(keys).items():
-            state, calls = self._resume(key, current, before_us, before_us)
+        states = self._states(keys)
+        frozen = {}
+        for key, (state, calls) in self._resume(
+            dict.fromkeys(states, before_us), states, before_us
+        ).items():
             for call in calls:
                 self._advance(state, call)
-            of_session = _checkpoints.session_key == key
-            self._connection.execute(
-                delete(schema.checkpoints).where(of_session, _checkpoints.start_us < before_us)
-            )
-            self._checkpoints = {k: v for k, v in self._checkpoints.items() if k[0] != key}
-            self._checkpoints[key, state.last_position[0]] = _encode_state(state)
+            frozen[key, state.last_position[0]] = _encode_state(state)
+        older = (
+            among(self._connection, _checkpoints.session_key, states),
+            _checkpoints.start_us < before_us,
+        )
+        self._connection.execute(delete(schema.checkpoints).where(*older))
+        self._checkpoints = frozen
 
     def finish(self) -> None:
         connection = self._connection
@@ -124,13 +138,7 @@ class Derivation:
         if state.calls % _CALLS_PER_CHECKPOINT == 0 and call.session_key is not None:
             self._checkpoints[call.session_key, call.start_us] = _encode_state(state)
 
-    def _rerun(
-        self, key: int, current: SessionState, from_us: int, arrived: list[Call]
-    ) -> SessionState:
-        state, stored = self._resume(key, current, from_us, 2**63 - 1)
-        if current.calls >= _CALLS_PER_CHECKPOINT:
-            outdated = (_checkpoints.session_key == key, _checkpoints.start_us >= from_us)
-            self._connection.execute(delete(schema.checkpoints).where(*outdated))
+    def _rerun(self, state: SessionState, stored: list[Call], arrived: list[Call]) -> SessionState:
         new = set(map(_position, arrived))
         for call in sorted([*stored, *arrived], key=_position):
             before = None if call.position in new else copy(call)
@@ -144,21 +152,39 @@ class Derivation:
         return state
 
     def _resume(
-        self, key: int, current: SessionState, before_us: int, until_us: int
-    ) -> tuple[SessionState, list[Call]]:
-        """The latest saved state before a moment, and the stored calls that follow it."""
-        saved = self._connection.scalar(
-            select(_checkpoints.state)
-            .where(_checkpoints.session_key == key, _checkpoints.start_us < before_us)
-            .order_by(_checkpoints.start_us.desc())
-            .limit(1)
-        )
-        state = _decode_state(saved) if saved else SessionState()
-        # An id that is used again after its session was pruned starts afresh.
-        since_us = max(state.last_position[0], current.first_us)
-        during = (_calls.start_us >= since_us, _calls.start_us < until_us)
-        calls = read(self._connection, _calls.session_key == key, *during)
-        return state, [call for call in calls if call.position > state.last_position]
+        self, before_us: dict[int, int], current: dict[int, SessionState], until_us: int = 2**62
+    ) -> dict[int, tuple[SessionState, list[Call]]]:
+        """By session: the latest saved state before a moment, and the stored calls that follow."""
+        if not before_us:
+            return {}
+        connection = self._connection
+        resumed: dict[int, tuple[SessionState, list[Call]]] = {}
+        saved = select(_checkpoints.session_key).distinct()
+        for key in connection.scalars(
+            saved.where(among(connection, _checkpoints.session_key, before_us))
+        ).all():
+            earlier = (_checkpoints.session_key == key, _checkpoints.start_us < before_us[key])
+            latest = (
+                select(_checkpoints.state).where(*earlier).order_by(_checkpoints.start_us.desc())
+            )
+            if packed := connection.scalar(latest.limit(1)):
+                state = _decode_state(packed)
+                during = _calls.start_us.between(state.last_position[0], until_us - 1)
+                calls = read(connection, _calls.session_key == key, during)
+                resumed[key] = (
+                    state,
+                    [call for call in calls if call.position > state.last_position],
+                )
+
+        # Most sessions are too short to have a checkpoint, and one query serves them all.
+        afresh = before_us.keys() - resumed.keys()
+        resumed |= {key: (SessionState(), []) for key in afresh}
+        for call in read(connection, among(connection, _calls.session_key, afresh)):
+            key = call.session_key or 0
+            # An id that is used again after its session was pruned starts afresh.
+            if current[key].first_us <= call.start_us < until_us:
+                resumed[key][1].append(call)
+        return resumed
 
 
 def _summary(call: Call, state: SessionState) -> tuple[Any, ...]:

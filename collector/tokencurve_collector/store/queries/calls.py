@@ -1,11 +1,12 @@
 """Single calls: those of one session, or all of them for export."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from msgspec import json
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, Result, select
 
 from tokencurve_collector import wording
 from tokencurve_collector.calls import NANO_PER_USD, Call, Series, decode_tags, series_of
@@ -21,11 +22,17 @@ def read(
 ) -> Iterator[Call]:
     known: dict[int, Series] = {}
     query = select(calls).where(*conditions).order_by(calls.c.start_us, calls.c.span_id)
-    for row in connection.execute(query, execution_options=options):
+    for row in _rows(connection.execute(query, execution_options=options)):
         if (key := row[2]) not in known:
             names = select(*series.c[Series.__struct_fields__]).where(series.c.key == key)
             known[key] = Series(*connection.execute(names).one())
         yield Call(known[key], *row)
+
+
+def _rows(result: Result[*tuple[Any, ...]]) -> Iterator[Sequence[Any]]:
+    return chain.from_iterable(
+        result.partitions(_ROWS_PER_FETCH)
+    )  # singly, they cost twice as much
 
 
 def session_calls(connection: Connection, session_key: int) -> list[Call]:

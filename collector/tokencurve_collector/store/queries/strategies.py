@@ -146,18 +146,16 @@ def _add_samples(
     connection: Connection, name: ColumnElement[Any], chosen: list[ColumnElement[bool]], arms: Arms
 ) -> None:
     """A session's key is a hash, so those below a bound are a random sample."""
-
-    def is_sampled(size: int) -> ColumnElement[bool]:
-        return _sessions.key < min(2**64 * _SAMPLE_SESSIONS // size - 2**63, 2**63 - 1)
-
     sampled = [
-        and_(is_sampled(arm.sessions), _sessions.service == arm.service, name == arm.name)
+        and_(
+            _sessions.key < min(2**64 * _SAMPLE_SESSIONS // arm.sessions - 2**63, 2**63 - 1),
+            _sessions.service == arm.service,
+            name == arm.name,
+        )
         for arm in arms.values()
     ]
     columns = (_sessions.key, _sessions.thread, _sessions.calls, cost_nano(sessions))
     query = select(_sessions.service, name, *columns).where(*chosen, or_(*sampled))
-    if (smallest := min(arm.sessions for arm in arms.values())) > 5 * _SAMPLE_SESSIONS:
-        query = query.where(is_sampled(smallest))  # which lets the key's index do the work
     for service, called, *member in connection.execute(query).all():
         arms[service, called].sample.append(Member(*member))
     for arm in arms.values():
