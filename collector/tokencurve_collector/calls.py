@@ -15,6 +15,8 @@ from tokencurve.links import Links
 # Money is counted in whole billionths of a dollar, so that sums do not drift.
 NANO_PER_USD = 10**9
 
+# The source of the calls in a usage log.
+IMPORTED = "import"
 # The source of a background call whose usage another process may yet report.
 AWAITED = "tokencurve.background"
 

@@ -1,6 +1,7 @@
 """Puts the collector together: receivers, the writer, the spool, alerts and retention."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -33,28 +34,26 @@ logger = logging.getLogger(__name__)
 class _Store:
     """The writer, and all that follows from what it stores."""
 
-    def __init__(self, settings: Settings, database: Database, stack: ExitStack) -> None:
-        self._settings, self._database = settings, database
-        self._writer = Writer(database, settings, settings.alerts)
-        self._config_stamp = self._stamp()
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._started_with, self._database = settings, database
+        self._writer = Writer(database)
+        self._couriers: dict[int, Chore] = {}
         self._has_live_calls = False
-
-        def start(chore: Chore) -> Chore:
-            return stack.enter_context(closing(chore))
-
-        found = targets.from_urls(settings.alert_urls)
-        self._target_keys = [target.key for target in found]
-        self._couriers = [
-            start(Chore(Courier(target, database, settings.link_base).deliver_next))
-            for target in found
+        self._configuring = threading.Lock()
+        self._config_stamp = self._stamp()
+        self._configure(settings)
+        self._chores = [
+            Chore(self._check_trends, _TREND_SECONDS),
+            Chore(self._prune, _RETENTION_SECONDS),
         ]
-        start(Chore(self._check_trends, _TREND_SECONDS))
-        if settings.retention_days:
-            start(Chore(self._prune, _RETENTION_SECONDS))
+
+    def close(self) -> None:
+        for chore in (*self._chores, *self._couriers.values()):
+            chore.close()
 
     def __call__(self, calls: list[Call], outcomes: Sequence[Outcome]) -> int:
         self._follow_config()
-        written = self._writer.write(calls, outcomes, alert_targets=self._target_keys)
+        written = self._writer.write(calls, outcomes, alert_targets=self._couriers)
         fresh_us = time.time_ns() // 1000 - FRESH_US
         if any(call.end_us > fresh_us for call in reversed(calls)):
             self._has_live_calls = True
@@ -66,33 +65,48 @@ class _Store:
             logger.warning("Alert: %s", message.sentence(alert))
         if len(raised) > _LOGGED_ALERTS:
             logger.warning("%d more alerts: see the dashboard.", len(raised) - _LOGGED_ALERTS)
-        for courier in self._couriers if raised else ():
+        for courier in self._couriers.values() if raised else ():
             courier.wake()
 
     def _check_trends(self) -> None:
         if self._has_live_calls:
             self._has_live_calls = False
-            self._announce(trends.check(self._database, self._writer.thresholds, self._target_keys))
+            self._announce(trends.check(self._database, self._writer.thresholds, self._couriers))
 
     def _prune(self) -> None:
-        today_us = time.time_ns() // 1000 // DAY_US * DAY_US
-        before_us = today_us - (self._settings.retention_days or 0) * DAY_US
-        upkeep.prune(self._database, self._writer.policy, before_us)
+        if self._follow_config() and self._retention_days:
+            today_us = time.time_ns() // 1000 // DAY_US * DAY_US
+            upkeep.prune(
+                self._database, self._writer.policy, today_us - self._retention_days * DAY_US
+            )
 
-    def _follow_config(self) -> None:
-        """Or after `reprice`, new calls would still get the old prices."""
-        if (stamp := self._stamp()) == self._config_stamp:
-            return
-        self._config_stamp = stamp
-        try:
-            changed = configuration.load(home=self._settings.home)
-            self._writer.configure(changed, changed.alerts)
-        except UserError as error:
-            logger.error("%s The earlier settings stay in force.", error)
+    def _configure(self, settings: Settings) -> None:
+        self._writer.configure(settings, settings.alerts)
+        self._retention_days, self._is_current = settings.retention_days, True
+        earlier = dict(self._couriers)
+        couriers: dict[int, Chore] = {}
+        for target in targets.from_urls(settings.alert_urls):
+            courier = Courier(target, self._database, self._started_with.link_base)
+            running = earlier.pop(target.key, None)
+            couriers[target.key] = running or Chore(courier.deliver_next)
+        self._couriers = couriers
+        for chore in earlier.values():
+            chore.close()
+
+    def _follow_config(self) -> bool:
+        """Applies changed prices, limits, alerts and retention. False while the file is faulty."""
+        with self._configuring:
+            if (stamp := self._stamp()) != self._config_stamp:
+                self._config_stamp, self._is_current = stamp, False
+                try:
+                    self._configure(configuration.load(home=self._started_with.home))
+                except UserError as error:
+                    logger.error("%s The earlier settings stay in force.", error)
+            return self._is_current
 
     def _stamp(self) -> tuple[int, int] | None:
         with suppress(OSError):
-            found = (self._settings.home / CONFIG_NAME).stat()
+            found = (self._started_with.home / CONFIG_NAME).stat()
             return found.st_mtime_ns, found.st_size
         return None
 
@@ -103,7 +117,8 @@ def running(settings: Settings, port: int) -> Iterator[Starlette]:
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(settings.database)))
         database.migrate()
-        ingest = stack.enter_context(closing(Ingest(_Store(settings, database, stack))))
+        store = stack.enter_context(closing(_Store(settings, database)))
+        ingest = stack.enter_context(closing(Ingest(store)))
         token = settings.token.get_secret_value() if settings.token else None
         if settings.grpc_port:
             from tokencurve_collector.receive import grpc  # most setups never need it

@@ -28,7 +28,9 @@ COLUMNS = {
     "turns": Column("Turns", "count", "Calls in the session's fullest thread."),
     "input_tokens": Column("Input", "count", "Billed prompt tokens, cached ones included."),
     "input_tokens_per_session": Column("Input", "count", "Billed prompt tokens a session."),
-    "turns_per_session": Column("Turns", "figure", "The mean length of a session's main thread."),
+    "turns_per_session": Column(
+        "Turns", "figure", "The mean length of a session's longest thread."
+    ),
     "first_chunk_seconds": Column("First chunk", "seconds", "The mean wait for a stream to start."),
     "overflow_rate": Column("Overflowed", "ratio", "Sessions in which a prompt did not fit."),
     "cache_read_tokens": Column("Cache read", "count", "Input tokens read from the cache."),
@@ -96,5 +98,5 @@ def spell(name: str, row: Mapping[str, Any]) -> str:
         if kind == "usd" and name != "avoidable_usd" and row.get("input_tokens") is not None:
             return "unpriced"
         return wording.hit_ratio(None) if name == "cache_hit_ratio" else "-"
-    is_floor = kind == "usd" and (row.get("unmeasured_calls") or row.get("unpriced_calls"))
+    is_floor = "cost" in name and (row.get("unmeasured_calls") or row.get("unpriced_calls"))
     return ("≥ " if is_floor else "") + _SPELLINGS[kind](figure)

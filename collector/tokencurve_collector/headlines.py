@@ -6,6 +6,7 @@ from tokencurve.headroom import OVERFLOWED, SEVERITY
 from tokencurve_collector import wording
 from tokencurve_collector.analysis.findings import CAUSES, Finding
 from tokencurve_collector.analysis.totals import Totals
+from tokencurve_collector.store.queries import Order
 from tokencurve_collector.store.queries.filters import Filters
 from tokencurve_collector.store.queries.sessions import Census, Session
 from tokencurve_collector.store.queries.spend import Group
@@ -126,7 +127,8 @@ def price_settings(unpriced: list[Unpriced]) -> str:
     """The lines of config.toml that give these models a price, once the blanks are filled."""
     models = dict.fromkeys(each.model for each in unpriced if each.model)
     return "\n\n".join(
-        f"[[prices]]\nmodel = {_toml(model)}\ninput = ...   # USD a million tokens\noutput = ..."
+        f"[[prices]]\nmodel = {_toml(model)}\ninput = ...   # USD a million tokens\n"
+        "output = ...\ncache_read = ...\ncache_write = ..."
         for model in list(models)[:_LISTED_MODELS]
     )
 
@@ -139,11 +141,26 @@ def _room(shown: Session) -> str:
     return "" if shown.turns_left is None else f", with {wording.turns_left(shown.turns_left)}"
 
 
-def listed_sessions(shown: int, total: int) -> str:
-    if not total:
+def listed_sessions(found: list[Session], total: int, order: Order) -> str:
+    if not found:
         return NO_SESSIONS
-    all_of_them = counted(total, "session")
-    return f"{all_of_them}." if shown == total else f"The first {shown:,} of {all_of_them}."
+    top = found[0]
+    says = {
+        Order.COST: ("costliest", top.totals.cost_usd and wording.cost(top.totals)),
+        Order.FILL: ("fullest", top.fill and percent(top.fill)),
+        Order.GROWTH: (
+            "fastest growing",
+            top.growth_tokens and f"{wording.tokens(top.growth_tokens)} tokens a turn",
+        ),
+        Order.WASTE: (
+            "most wasteful",
+            top.totals.avoidable_usd and wording.usd(top.totals.avoidable_usd),
+        ),
+    }
+    superlative, figure = says.get(order, ("", None))
+    count = counted(total, "session")
+    count = f"{count}." if len(found) == total else f"The first {len(found):,} of {count}."
+    return f"{count} The {superlative} is {top.session_id}, at {figure}." if figure else count
 
 
 def session(shown: Session) -> str:

@@ -24,7 +24,8 @@ _LISTED_TABLES: dict[str, type[BaseModel]] = {
     "discounts": Discount,
     "overrides": Override,
 }
-_TEST_PREFIX = f"{ENV_PREFIX}TEST_"
+# The tests' own, and those that Kubernetes sets for a service named tokencurve.
+_NOT_SETTINGS = re.compile(rf"^{ENV_PREFIX}TEST_|_SERVICE_(HOST|PORT)|_PORT_\d+_TCP|_PORT=tcp://")
 
 
 def _web_url(url: str) -> str:
@@ -112,11 +113,16 @@ def load(**flags: Any) -> Settings:
         place = next(place for place, layer in reversed(layers) if _sets(layer, path))
         name = ".".join(path)
         if fault["type"] == "extra_forbidden":
+            if path[-1] in Settings.model_fields:
+                advice = f"Move {path[-1]} above the first [table] {place}: it is under {path[0]}."
+                raise UserError(advice) from None
             raise _unknown(name, place, _names_within(path[:-1])) from None
         reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
         if fault["type"] == "list_type":
             example = '["https://example.com/hook"]' if "notify" in path else f"[[{name}]] tables"
             reason = f"it must be a list, such as {example}"
+        elif isinstance(fault["input"], dict) and path[0] in ("aliases", "context_limits"):
+            reason = 'a name with a dot needs quotes, such as "gpt-4.1"'
         elif fault["type"] == "missing":
             reason = "it is missing"
         raise UserError(f"Correct the setting {name} {place}: {reason}.") from None
@@ -168,11 +174,13 @@ def _from_file(home: Path) -> dict[str, Any]:
 
 def _from_environment() -> dict[str, Any]:
     known = [ENV_PREFIX + name.upper().replace(".", _NESTING) for name in _names()]
-    for name in os.environ:
-        if name.startswith(ENV_PREFIX) and name not in known and not name.startswith(_TEST_PREFIX):
+    for name, given in os.environ.items():
+        is_ours = name.startswith(ENV_PREFIX) and not _NOT_SETTINGS.search(f"{name}={given}")
+        if is_ours and name not in known:
             raise _unknown(name, "in the environment", known)
     try:
-        return EnvSettingsSource(_Environment)()
+        found = EnvSettingsSource(_Environment)()
+        return {name: each for name, each in found.items() if not str(each).startswith("tcp://")}
     except SettingsError as error:
         field = re.findall(r'field "(\w+)"', str(error))[0]
         names = " or ".join(n for n in os.environ if n.startswith(ENV_PREFIX + field.upper()))

@@ -65,6 +65,12 @@ def remarks(comparison: Comparison) -> Iterator[str]:
         names = contrast.arm.name, contrast.baseline.name
         for outcome, samples in contrast.shared_outcomes.items():
             yield _outcome(outcome, *names, evidence.difference(*samples))
+        failing = [arm.totals.failed_calls / arm.totals.calls for arm in contrast[:2]]
+        if abs(failing[0] - failing[1]) >= _NOTABLE:
+            yield (
+                f"{percent(failing[0])} of calls failed with {names[0]} and {percent(failing[1])} "
+                f"with {names[1]}, and failed calls are usually free."
+            )
         if comparison.by != "model" and contrast.models_differ:
             yield f"{names[0]} and {names[1]} use different models, which affects cost too."
     arms = [arm for arm in comparison.arms if arm.name is not None and comparison.contrasts]

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from html import escape
 from typing import Any
 
@@ -74,7 +74,9 @@ def _cell(name: str, row: Row, zone: tzinfo) -> str:
     if figure is None:
         pass
     elif kind == "time":
-        content = f"{datetime.fromisoformat(figure).astimezone(zone):%b %d, %H:%M:%S}"
+        when = datetime.fromisoformat(figure).astimezone(zone)
+        is_recent = datetime.now(zone) - when < timedelta(days=180)
+        content = f"{when:%b %d, %H:%M:%S}" if is_recent else f"{when:%b %d %Y, %H:%M}"
     elif name in ("session_id", "message") and row["session_id"]:
         content = elements.anchor(text, session_link(row["service"], row["session_id"]))
     elif name.endswith("level"):

@@ -13,7 +13,7 @@ from tokencurve_collector.store.queries.filters import Filters, parse_tags, pars
 
 _ALL_TIME = "All time"
 _RANGES = ("1h", "24h", "7d", "30d", _ALL_TIME)
-_WIDTH = 140
+_WIDTH = 136
 _NAMES: dict[spend.Name, str] = {
     "service": "All services",
     "model": "All models",
@@ -28,7 +28,7 @@ class View(NamedTuple):
 
 def choose_filters(connection: Connection) -> Filters:
     """The filters live in the URL, so they follow the viewer between pages and into links."""
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
         since = st.segmented_control(
             "Time range",
             _RANGES,

@@ -76,6 +76,22 @@ def test_one_off_overflows_alert_once_per_service_and_model(database):
     assert len(raised(database, spans)) == 2
 
 
+def test_an_overflow_is_told_although_its_retry_comes_in_the_same_batch(database):
+    write(database, received(growing("s", [7000, 7050])))
+    batch = [span(session_id="s", **OVERFLOW), *growing("s", [8700])]
+    assert [alert.level for alert in write(database, received(batch))] == ["overflowed"]
+
+
+def test_a_late_first_call_does_not_repeat_it(database):
+    first, second, third, fourth = growing("s", [8600, 8601, 8602, 8603])
+    assert raised(database, [second, third, first, fourth]) == [("warning", 2)]
+
+
+def test_a_retried_long_prompt_is_still_one_long_prompt(database):
+    limited = span(session_id="s", **OVERFLOW | {"error": "http_429"})
+    assert raised(database, [limited, *growing("s", [9000])]) == []
+
+
 def test_thresholds_can_differ_by_service_model_or_strategy(database):
     overrides = [
         {"service": "app", "warning_fill": 0.5},
@@ -122,6 +138,17 @@ def test_a_days_spend_past_its_budget_is_told_once(database, noon):
     assert trending(database, **config) == []
 
 
+def test_a_budget_knows_a_model_by_either_name_and_ignores_imports(database, noon):
+    config = {"overrides": [{"model": "gpt-5", "daily_spend_usd": 0.1}]}
+    given = {"request_model": "gpt-5", "response_model": "gpt-5-2025-08-07", "input_tokens": 10**5}
+    write(database, received([span(*noon, **given)], scope="import"))
+    assert trending(database, **config) == []
+    write(database, received([span(*noon, **given)]))
+    assert trending(database, **config) == [
+        "Today's spend on gpt-5 is $0.125, past its $0.100 budget."
+    ]
+
+
 def test_a_cache_that_stops_working_is_told_once_an_episode(database, noon):
     def hour_of(read_tokens, calls=40):
         noon[0] += 3600
@@ -134,6 +161,8 @@ def test_a_cache_that_stops_working_is_told_once_an_episode(database, noon):
         "The cache hit ratio of app has fallen to 10%, from 86% over the day before."
     ]
     assert hour_of(100) == hour_of(900) == []
+    write(database, received([span(noon[0] + 3600, input_tokens=200_000, cache_read_tokens=0)]))
+    assert hour_of(900) == []  # the ratio fell, but no turn missed
     assert len(hour_of(0)) == 1
 
 

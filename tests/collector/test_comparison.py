@@ -144,6 +144,19 @@ def test_what_could_mislead_is_pointed_out(database):
     ]
 
 
+def test_failed_sessions_and_large_side_calls_do_not_sway_it(database):
+    failed = {"error": "http_400", "input_tokens": None, "output_tokens": None}
+    spans = [
+        span(DECEMBER_FIRST, session_id=f"x{n}", strategy="replay", **failed) for n in range(12)
+    ]
+    side = {"request_model": "gpt-5", "input_tokens": 10, "context_limit": 20}
+    spans += [span(DECEMBER_FIRST + 5500, session_id=f"s{n}", **side) for n in range(24)]
+    write(database, received([*experiment(), *spans]))
+    hybrid, replay = report(database).rows
+    assert (hybrid["result"], replay["sessions"], replay["turns_per_session"]) == ("cheaper", 12, 6)
+    assert hybrid["remarks"][0].startswith("0% of calls failed with hybrid and 12% with replay")
+
+
 def test_outcomes_are_compared_and_the_latest_stands_in_any_order(database, server):
     tokencurve.instrument(service="app", endpoint=server.url)
     for number in range(24):

@@ -175,6 +175,21 @@ def test_the_config_gives_aliases_prices_and_discounts(provider, model, usd, sou
     assert (call.cost_usd, call.cost_source) == (usd, source)
 
 
+@pytest.mark.parametrize(
+    ("model", "tier", "usd", "source"),
+    [
+        ("claude-haiku-4-5", None, 0.02, "config"),
+        ("claude-haiku-4-5", "batch", 0.02, "estimate"),
+        ("m", None, 0.2, "estimate"),
+    ],
+)
+def test_a_rate_that_the_config_leaves_out_is_derived_or_flagged(model, tier, usd, source):
+    config = {"prices": [{"model": model, "input": 2, "output": 10}]}
+    given = {"input_tokens": 10**5, "cache_read_tokens": 10**5, "service_tier": tier}
+    call = priced("anthropic", model, config=config, **given)
+    assert (call.cost_usd, call.cost_source) == (usd, source)
+
+
 @settings(max_examples=600)
 @given(
     entry=st.sampled_from([(p.id, m.id) for p in providers for m in p.models]),

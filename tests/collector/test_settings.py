@@ -44,6 +44,8 @@ def test_a_flag_beats_a_variable_which_beats_the_file(home, monkeypatch):
         ('[[prices]]\nmodel = "m"\ninput = 1\noutput = 1\nform = 1', "did you mean prices.from"),
         ('[prices]\nmodel = "m"', r"\[\[prices\]\] tables"),
         ("[alerts]\nwarning_fill = 85", "alerts.warning_fill .*less than or equal to 1"),
+        ("[alerts]\nretention_days = 9", "Move retention_days above the first"),
+        ("[context_limits]\ngpt-4.1 = 9", "a name with a dot needs quotes"),
         ('home = "/elsewhere"', "use --home"),
     ],
 )
@@ -78,3 +80,10 @@ def test_a_home_with_awkward_characters_holds_the_database(tmp_path):
     home = tmp_path / "my 100%25 data?#é"
     Database(settings.load(home=home).database).migrate()
     assert (home / "tokencurve.db").stat().st_size > 0
+
+
+def test_what_kubernetes_sets_for_a_service_of_our_name_is_ignored(monkeypatch):
+    given = {"SERVICE_HOST": "10.0.0.1", "PORT": "tcp://10.0.0.1:1", "PORT_1_TCP_PROTO": "tcp"}
+    for name, text in given.items():
+        monkeypatch.setenv(f"TOKENCURVE_{name}", text)
+    assert settings.load().port == 4418

@@ -12,7 +12,15 @@ from alembic import command
 from sqlalchemy import Boolean, MetaData, select
 
 from tests.support.audit import DATA_TABLES, contents, recounted
-from tests.support.spans import DECEMBER_FIRST, exported, mixed_traffic, received, span, write
+from tests.support.spans import (
+    DECEMBER_FIRST,
+    exported,
+    growing,
+    mixed_traffic,
+    received,
+    span,
+    write,
+)
 from tokencurve.fingerprint import Fingerprint
 from tokencurve_collector.catalog.config import CatalogConfig
 from tokencurve_collector.errors import UserError
@@ -69,6 +77,13 @@ def test_repricing_beside_a_writer_equals_having_had_those_prices_all_along(data
             write(database, received([each]), **CONFIG)
         assert repricing.result() > 0
     assert contents(database) == expected
+
+
+def test_an_alias_brings_the_models_cache_rules_to_history(database):
+    given = {"request_model": "prod", "cache_read_tokens": 0}
+    write(database, received(growing("s", [2000, 2100], **given)))
+    reprice(database, aliases={"prod": "claude-haiku-4-5"})
+    assert exported(database)[1]["cache_verdict"] == "too_short"
 
 
 def test_pruning_keeps_spend_and_running_sessions_and_refuses_older_calls(database):

@@ -121,6 +121,18 @@ def test_each_verdict_through_each_sdk(sink, store, monkeypatch, sdk, verdict):
         assert call["avoidable_usd"] is None
 
 
+def test_a_change_costs_nothing_where_the_cache_had_expired_anyway(sink, store, monkeypatch):
+    with tokencurve.session("s"):
+        ask("anthropic", provider(), BEFORE)
+        monkeypatch.setattr(clock, "now_ns", lambda: time.time_ns() + 301 * 10**9)
+        ask("anthropic", provider(), AFTER, system=OTHER)
+    write(store, sink.calls())
+    assert [exported(store)[1][name] for name in ("cache_verdict", "avoidable_usd")] == [
+        "system_changed",
+        None,
+    ]
+
+
 def test_a_miss_costs_what_was_paid_less_a_read(sink, store):
     with tokencurve.session("s"):
         ask("anthropic", provider(), BEFORE)

@@ -176,7 +176,9 @@ def test_sorting_and_downloads_cover_sessions_that_are_not_loaded(product, page)
     page.goto(f"{product.dashboard_url}/sessions?sort=Fullest")
     expect(page.locator("td.session_id").first).to_have_text("fullest")
     page.goto(f"{product.dashboard_url}/sessions?tag=odd%3D1")
-    expect(lead(page)).to_have_text("The first 100 of 150 sessions.")
+    expect(lead(page)).to_have_text(
+        "The first 100 of 150 sessions. The costliest is =s299, at $0.000195."
+    )
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").click()
     text = download.value.path().read_text()

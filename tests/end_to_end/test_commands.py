@@ -82,9 +82,9 @@ def test_reports_and_export_agree_and_keep_text_as_text(product):
     assert summary["input_tokens"] == sum(row["input_tokens"] for row in rows) == 17_000
     assert summary["cost_usd"] == pytest.approx(sum(row["cost_usd"] or 0 for row in rows))
     assert (summary["cache_hit_ratio"], summary["unpriced_calls"]) == (0.5, 1)
-    assert (
-        product.report("session", formula)["by_call"] == rows[1:] == product.export("--since", "1h")
-    )
+    by_call = product.report("session", formula)["by_call"]
+    assert [{name: call[name] for name in rows[0]} for call in by_call] == rows[1:]
+    assert product.export("--since", "1h") == rows[1:]
     assert "leaves out 1 call on models with no known price" in product.run("report")
 
     for view in ("sessions", "headroom", "alerts"):

@@ -142,7 +142,7 @@ def test_an_install_outside_the_checkout_does_the_job(source, tmp_path, home, mo
         chat_until_overflow(product, model_url, server, python)
 
 
-@pytest.mark.parametrize("check", ["exchanges", "otlp", "cache", "headroom"])
+@pytest.mark.parametrize("check", ["exchanges", "otlp", "cache", "inferred", "headroom", "whatif"])
 def test_recorded_traffic(check):
     script = ROOT.parent / "shared" / "acceptance" / "check.py"
     if not script.exists():

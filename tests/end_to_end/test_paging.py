@@ -9,7 +9,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.servers import eventually, free_port
+from tests.support.servers import Recorder, eventually, free_port
 from tests.support.spans import body, growing
 
 
@@ -84,6 +84,16 @@ def test_alerts_test_tries_every_target_and_names_no_url(product, server, mailbo
         "Target 3 (E-Mail): delivered",
     ]
     assert ([event["kind"] for event in server.events()], len(mailbox)) == (["test"], 1)
+
+
+def test_a_changed_target_takes_over_without_a_restart(product, server):
+    with Recorder() as removed:
+        product.configure(f'alerts.notify = ["{removed.url}"]')
+        product.start("collect")
+        product.configure(f'alerts.notify = ["{server.url}/new"]')
+        product.post(body(growing("s", [8600, 8601])))
+        eventually(lambda: server.bodies)
+        assert removed.bodies == []
 
 
 def test_a_daily_budget_alerts_from_a_running_collector(product, server):

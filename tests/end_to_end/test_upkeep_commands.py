@@ -12,7 +12,7 @@ from tests.support.spans import body, growing, span
 
 def test_check_is_a_gate_that_unknowns_do_not_pass(product):
     product.start("collect")
-    product.post(body(growing("s", [4000, 6000], cache_read_tokens=3000)))
+    product.post(body(growing("s", [6000, 4000], cache_read_tokens=3000)))
     product.post(body(growing("u", [10], None, request_model="unlisted"), "other"))
     within = ("--min-cache-ratio=0.6", "--max-session-cost=0.002", "--max-fill=0.6")
     passed = product.attempt("check", "--service=app", *within, "--min-headroom=4000")
@@ -51,6 +51,7 @@ def test_only_prune_or_a_retention_deletes_and_spend_stays(product, database_url
     product.post(old + body([span(session_id="new")]))
     assert "would delete 1 call" in product.run("prune", "--before", "30d", "--dry-run")
     assert "must be in the past" in product.attempt("prune", "--before", "2999-01-01").stderr
+    assert "hours, days or weeks" in product.attempt("prune", "--before", "3m").stderr
     assert len(product.export()) == 2
     if by_command:
         assert "Deleted 1 call" in product.run("prune", "--before", "30d")

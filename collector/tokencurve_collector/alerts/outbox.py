@@ -31,8 +31,11 @@ def unraised(connection: Connection, found: list[Alert]) -> list[Alert]:
     if not found:
         return []
     by_key = {alert.key: alert for alert in reversed(found)}
-    known = connection.scalars(select(alerts.c.key).where(among(connection, alerts.c.key, by_key)))
-    return [by_key[key] for key in sorted(by_key.keys() - set(known))]
+    keys = {*by_key, *(alert.second_key for alert in found if alert.second_key is not None)}
+    known: set[int] = set()
+    for column in (alerts.c.key, alerts.c.second_key):
+        known.update(connection.scalars(select(column).where(among(connection, column, keys))))
+    return [a for key, a in sorted(by_key.items()) if known.isdisjoint((key, a.second_key))]
 
 
 def enqueue(connection: Connection, found: list[Alert], targets: Collection[int]) -> list[Alert]:

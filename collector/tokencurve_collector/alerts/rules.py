@@ -17,7 +17,7 @@ DAY_US = 24 * 60 * 60 * 10**6
 
 
 class Alert(msgspec.Struct):
-    """The columns of the alerts table, in order. Equal keys mean the same alert."""
+    """The columns of the alerts table, in order. Either key being equal means a repeat."""
 
     key: int
     raised_us: int
@@ -37,6 +37,7 @@ class Alert(msgspec.Struct):
     cache_hit_ratio: float | None = None
     usual_hit_ratio: float | None = None
     recovered_us: int | None = None
+    second_key: int | None = None
 
     @property
     def fill(self) -> float | None:
@@ -58,7 +59,7 @@ class Watch:
             self._nearing.pop((call.session_key, thread.number), None)
         if not severity or not self._is_fresh(call):
             return
-        if thread is None or thread.turns < 2:
+        if thread is None or thread.answered_calls < (1 if call.error == OVERFLOW else 2):
             # One long prompt is no trend, and a batch job can overflow thousands of times.
             if call.error == OVERFLOW:
                 series = call.series
@@ -66,15 +67,18 @@ class Watch:
                 self._overflows.append(self._alert(key, "overflow", call, call))
             return
         # By the episode's worst level, so that easing from critical to warning is not news.
-        key = stable_key(call.session_key, thread.first_us, thread.episode, thread.episode_severity)
+        episode = (call.session_key, thread.episode, thread.episode_severity)
+        kind = "overflow" if call.error == OVERFLOW else "headroom"
+        alert = self._alert(stable_key(*episode, thread.first_us), kind, call, thread)
+        # A late call can change when a thread began, or its number, but hardly both.
+        alert.second_key = stable_key(*episode, thread.number)
         if call.error == OVERFLOW:
-            self._overflows.append(self._alert(key, "overflow", call, thread))
+            self._overflows.append(alert)
         elif call.headroom_level != headroom.OVERFLOWED:
-            alert = self._alert(key, "headroom", call, thread)
             self._nearing[call.session_key, thread.number] = alert
 
     def alerts(self, added: Iterable[Call]) -> list[Alert]:
-        """One with a budget stands only if its session turns out to have cost more."""
+        """The first of each key stands, and one with a budget only if the cost is past it."""
         budgeted = {}
         for call in added if self._thresholds.has_session_budgets else ():
             budget = self._thresholds.session_budget_nano(call.series)
@@ -82,7 +86,7 @@ class Watch:
                 key = stable_key(call.session_key, "session_cost", budget)
                 budgeted[key] = alert = self._alert(key, "session_cost", call, call)
                 alert.level, alert.budget_nano = headroom.WARNING, budget
-        return [*self._nearing.values(), *self._overflows, *budgeted.values()]
+        return [*self._overflows, *self._nearing.values(), *budgeted.values()]
 
     def _is_fresh(self, call: Call) -> bool:
         return call.end_us >= self._now_us - FRESH_US

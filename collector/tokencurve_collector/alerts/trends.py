@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from sqlalchemy import Connection, select, update
 
@@ -11,13 +12,14 @@ from tokencurve_collector.alerts.rules import DAY_US, Alert
 from tokencurve_collector.alerts.thresholds import Thresholds
 from tokencurve_collector.calls import NANO_PER_USD, stable_key
 from tokencurve_collector.store.database import Database
-from tokencurve_collector.store.queries import spend
+from tokencurve_collector.store.queries import cache, spend
 from tokencurve_collector.store.queries.filters import Filters
 from tokencurve_collector.store.schema import BUCKET_US, alerts
 
 # Fewer follow-up calls than this, or a cache that barely works as it is, show no trend.
 _MIN_CALLS = 30
 _MIN_USUAL_RATIO = 0.3
+_MIN_MISS_RISE = 0.1
 
 
 def check(database: Database, thresholds: Thresholds, targets: Collection[int]) -> list[Alert]:
@@ -43,10 +45,11 @@ def _cache_drops(
 ) -> tuple[list[Alert], list[int]]:
     """Compares the last 15 to 30 minutes with the day before them."""
     recent_us = now_us - now_us % BUCKET_US - BUCKET_US
-    before = spend.grouped_by(connection, Filters(recent_us - DAY_US, recent_us), "service")
+    periods = (_live(recent_us - DAY_US, recent_us), _live(recent_us))
+    before = spend.grouped_by(connection, periods[0], "service")
     usuals = {group.names["service"]: group.totals for group in before}
     dropped, recovered = [], []
-    for group in spend.grouped_by(connection, Filters(recent_us), "service"):
+    for group in spend.grouped_by(connection, periods[1], "service"):
         service, recent = group.names["service"] or "", group.totals
         earlier = usuals.get(service)
         if not earlier or min(earlier.followup_calls, recent.followup_calls) < _MIN_CALLS:
@@ -59,6 +62,10 @@ def _cache_drops(
             if ratio >= usual * (1 - drop / 2):
                 recovered.append(failing[service])
         elif usual >= _MIN_USUAL_RATIO and ratio < usual * (1 - drop):
+            # Many one-off calls lower the ratio too, with nothing wrong.
+            then, now = (_miss_share(connection, replace(p, service=service)) for p in periods)
+            if now < then + _MIN_MISS_RISE:
+                continue
             alert = Alert(
                 stable_key("cache", service, recent_us), now_us, "cache", WARNING, service
             )
@@ -67,13 +74,23 @@ def _cache_drops(
     return dropped, recovered
 
 
+def _live(since_us: int, until_us: int | None = None) -> Filters:
+    return Filters(since_us, until_us, without_imports=True)
+
+
+def _miss_share(connection: Connection, filters: Filters) -> float:
+    missed = sum(found.misses.calls for found in cache.misses(connection, filters, []))
+    return missed / spend.total(connection, filters).followup_calls
+
+
 def _overspent(connection: Connection, thresholds: Thresholds, now_us: int) -> Iterator[Alert]:
     midnight_us = now_us - now_us % DAY_US
     for rule in thresholds.daily_budgets:
-        today = Filters(midnight_us, midnight_us + DAY_US, rule.service, rule.model, rule.strategy)
+        names = {"service": rule.service, "model": rule.model, "strategy": rule.strategy}
+        today = replace(_live(midnight_us, midnight_us + DAY_US), **names)  # type: ignore[arg-type]
         budget = round((rule.daily_spend_usd or 0) * NANO_PER_USD)
         if (cost := spend.total(connection, today).cost_nano or 0) > budget:
-            key = stable_key("daily_spend", today, budget)
+            key = stable_key("daily_spend", midnight_us, names, budget)
             alert = Alert(key, now_us, "daily_spend", WARNING, rule.service)
             alert.model, alert.strategy = rule.model, rule.strategy
             alert.cost_nano, alert.budget_nano = cost, budget

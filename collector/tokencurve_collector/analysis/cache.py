@@ -41,6 +41,8 @@ def judge(call: Call, link: Link | None, rules: CacheRules) -> None:
     call.cache_verdict = verdict
     if read is None or verdict in ("unknown", "history_trimmed"):
         return
+    if _change(link) and not read and _has_expired(call, thread, rules):
+        return  # it would have missed all the same
     if verdict == "too_short" or reusable >= rules.min_tokens:
         call.missed_tokens = max(round(min(reusable, call.input_tokens or 0)) - read, 0)
 
@@ -110,11 +112,14 @@ def _cause(call: Call, link: Link, rules: CacheRules, reusable: float) -> str:
     stored = thread.cached_tokens
     if rules.has_breakpoints and stored is not None and 2 * stored < reusable:
         return "not_requested"
-    # Only the shim sees whether a request asked for a longer lifetime.
-    usual = (
-        rules.lifetime_seconds if call.series.source == SCOPE else rules.longest_lifetime_seconds
-    )
-    lifetime = thread.cache_lifetime_seconds or usual
-    if lifetime and not call.undated and call.start_us - thread.cached_us > lifetime * 10**6:
+    if _has_expired(call, thread, rules):
         return "expired"
     return "provider_miss" if compared else "unknown"
+
+
+def _has_expired(call: Call, thread: Thread, rules: CacheRules) -> bool:
+    # Only the shim sees whether a request asked for a longer lifetime.
+    is_ours = call.series.source == SCOPE
+    usual = rules.lifetime_seconds if is_ours else rules.longest_lifetime_seconds
+    lifetime = None if call.undated else thread.cache_lifetime_seconds or usual
+    return lifetime is not None and call.start_us - thread.cached_us > lifetime * 10**6

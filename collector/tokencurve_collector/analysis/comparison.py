@@ -127,6 +127,7 @@ def compare(service: str, by: str, arms: list[Arm], baseline_name: str | None) -
         named, key=lambda a: (a.name == baseline_name, a.name == "replay", a.sessions), default=None
     )
     contrasts = [contrast(arm, baseline) for arm in named if baseline and arm is not baseline]
+    contrasts.sort(key=lambda each: each.result not in (Result.CHEAPER, Result.DEARER))
     return Comparison(service, by, arms, baseline if contrasts else None, contrasts)
 
 

@@ -40,7 +40,7 @@ CAUSES = {
     ),
     "expired": Cause(
         "The cache expires before the next call",
-        "Ask for a longer cache lifetime, if it saves more than its dearer writes cost.",
+        "Ask for a longer cache lifetime, if one covers the pauses and is worth its dearer writes.",
     ),
     "not_requested": Cause(
         "The history has no cache breakpoint", "Set a cache breakpoint on the newest message."

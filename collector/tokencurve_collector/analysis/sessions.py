@@ -38,6 +38,9 @@ class SessionState(msgspec.Struct, array_like=True):
     inferred: bool = False
     switched_strategy: bool = False
 
+    def longest_thread(self) -> Thread | None:
+        return max(self.threads, key=lambda thread: thread.turns, default=None)
+
     def fullest_thread(self) -> Thread | None:
         """The thread that stands for the session: the worst off of those still in use."""
         if len(self.threads) < 2:
@@ -82,6 +85,7 @@ def advance(state: SessionState, call: Call, caching: CacheRules, warn_at: WarnA
         thread.carried = link.carried
 
     thread.turns += 1
+    thread.answered_calls += call.error is None
     thread.ended_us = call.start_us + call.duration_us
     if not call.refused or thread.turns == 1:  # a refused prompt never reached the cache
         thread.model, thread.agent = series.requested_model, series.agent
@@ -118,7 +122,9 @@ def _resume_displaced(state: SessionState, thread: Thread) -> Thread:
     assert thread.displaced is not None
     resumed = replace(thread.displaced, turns=thread.turns)
     state.threads[state.threads.index(thread)] = resumed
-    _open(state, replace(thread, first_us=thread.ended_us, turns=0, displaced=None))
+    _open(
+        state, replace(thread, first_us=thread.ended_us, turns=0, answered_calls=0, displaced=None)
+    )
     return resumed
 
 

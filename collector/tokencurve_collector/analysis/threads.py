@@ -37,6 +37,7 @@ class Thread(msgspec.Struct, array_like=True):
     carried: bool = False  # its latest call carried on the messages of the one before
     # The thread as it stood before a call replaced its history, in case that was a side call.
     displaced: "Thread | None" = None
+    answered_calls: int = 0
     agent: str | None = None
     response_id: str | None = None  # kept only where a later call may name it
     limit_source: str | None = None

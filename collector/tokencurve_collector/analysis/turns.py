@@ -1,7 +1,7 @@
 """Many sessions' threads laid side by side, turn by turn."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, zip_longest
 from statistics import quantiles
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from tokencurve_collector.calls import NANO_PER_USD
 
 # Past the turn that only this share of the sessions reach, a median says little.
 _MIN_SHARE = 0.05
+_MAX_POINTS = 50
 
 
 class Turn(NamedTuple):
@@ -36,11 +37,14 @@ def cumulative_cost_usd(threads: Sequence[Sequence[Turn]]) -> Band:
     return _band([list(accumulate(each)) for each in costs])
 
 
-def hit_ratios(threads: Iterable[Sequence[Turn]]) -> dict[int, float]:
+def hit_ratios(threads: Sequence[Sequence[Turn]]) -> dict[int, float]:
+    """By turn. In long threads, turns after the first are taken several at a time."""
+    step = max(map(len, threads), default=0) // _MAX_POINTS + 1
     read: dict[int, int] = defaultdict(int)
     sent: dict[int, int] = defaultdict(int)
     for thread in threads:
-        for number, (inputs, cached, _) in enumerate(thread, 1):
+        for done, (inputs, cached, _) in enumerate(thread):
+            number = 1 + -(-done // step) * step
             if inputs and cached is not None and cached <= inputs:
                 read[number] += cached
                 sent[number] += inputs

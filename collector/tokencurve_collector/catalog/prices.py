@@ -87,7 +87,8 @@ class Catalog:
         )
         # No price list has OpenAI's longer-lived writes, so they cost what the usual ones do.
         long_lived = call.cache_write_tokens and (call.cache_lifetime_seconds or 0) > 3600
-        return costs, ESTIMATE if long_lived else tariff.source
+        guessed = call.cache_read_tokens and tariff.lacks_read_rate
+        return costs, ESTIMATE if long_lived or guessed else tariff.source
 
     def _part_costs(self, call: Call, parts: list[BilledPart]) -> tuple[Costs, str | None]:
         totals, source = [0] * 7, None
@@ -100,7 +101,8 @@ class Catalog:
             counts = msgspec.structs.astuple(part)
             costs = tariff.token_costs(*counts[1:_FIRST_SPECIAL_UNIT])
             if source != ESTIMATE:
-                source = tariff.source
+                guessed = part.cache_read_tokens and tariff.lacks_read_rate
+                source = ESTIMATE if guessed else tariff.source
             if any(counts[_FIRST_SPECIAL_UNIT:]):
                 try:
                     costs = tariff.with_special_units(part, costs)

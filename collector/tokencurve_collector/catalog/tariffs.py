@@ -14,7 +14,7 @@ from genai_prices import Usage
 from genai_prices.types import ModelPrice, TieredPrices
 
 from tokencurve_collector.calls import CATALOG, CONFIG, ESTIMATE, NANO_PER_USD, BilledPart
-from tokencurve_collector.catalog.config import CatalogConfig
+from tokencurve_collector.catalog.config import CatalogConfig, Price
 from tokencurve_collector.catalog.entries import Entry
 
 _STANDARD_TIERS = (None, "auto", "default", "standard", "on_demand")
@@ -38,6 +38,8 @@ class Rates(NamedTuple):
 
 
 class Tariff:
+    lacks_read_rate = False
+
     def __init__(self, price: ModelPrice, source: str, discount_percent: Decimal | int = 0) -> None:
         self.source = source
         self._price = price
@@ -118,8 +120,7 @@ def find_tariff(
     config: CatalogConfig, entry: Entry, tier: str | None, moment: datetime
 ) -> Tariff | None:
     if own := entry.latest(config.prices, moment.date()):
-        rates = own.model_dump(exclude={"model", "provider", "since"}, exclude_none=True)
-        return Tariff(ModelPrice(**{f"{unit}_mtok": usd for unit, usd in rates.items()}), CONFIG)
+        return _configured(own, entry, tier, moment)
     if (listing := entry.listing) is None:
         return None
     price = standard = listing.model.get_prices(moment)
@@ -131,3 +132,16 @@ def find_tariff(
     discount = entry.latest(config.discounts, moment.date())
     source = ESTIMATE if entry.estimated or unknown_variant else CATALOG
     return Tariff(price, source, discount.percent if discount else 0)
+
+
+def _configured(own: Price, entry: Entry, tier: str | None, moment: datetime) -> Tariff:
+    """A cache rate that is left out keeps the listed model's proportion to the input rate."""
+    rates = own.model_dump(exclude={"model", "provider", "since"}, exclude_none=True)
+    if entry.listing:
+        listed = Tariff(entry.listing.model.get_prices(moment), CATALOG).rates(0)
+        for unit in ("cache_read", "cache_write", "cache_write_1h") if listed.fresh else ():
+            rates.setdefault(unit, own.input * getattr(listed, unit) / listed.fresh)
+    price = ModelPrice(**{f"{unit}_mtok": usd for unit, usd in rates.items()})
+    tariff = Tariff(price, CONFIG if tier in _STANDARD_TIERS else ESTIMATE)
+    tariff.lacks_read_rate = "cache_read" not in rates and own.input > 0
+    return tariff

@@ -16,10 +16,10 @@ def check(
         float | None, Option(min=0, metavar="USD", help="Of the costliest session.")
     ] = None,
     max_fill: Annotated[
-        float | None, Option(min=0, max=1, metavar="SHARE", help="Of the fullest session.")
+        float | None, Option(min=0, max=1, metavar="SHARE", help="Of the fullest prompt.")
     ] = None,
     min_headroom: Annotated[
-        int | None, Option(min=0, metavar="TOKENS", help="Of the session with the least.")
+        int | None, Option(min=0, metavar="TOKENS", help="After any call.")
     ] = None,
     since: options.Since = None,
     until: options.Until = None,

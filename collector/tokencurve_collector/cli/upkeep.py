@@ -49,6 +49,8 @@ def prune(
     from tokencurve_collector.store.queries.filters import Filters, parse_time
     from tokencurve_collector.store.queries.status import cutoff_us
 
+    if before.endswith("m"):  # which is minutes, and may well have been meant as months
+        raise UserError("Give --before in hours, days or weeks, such as 90d, or as a date.")
     before_us = parse_time(before)
     if before_us is None or before_us > time.time_ns() // 1000:
         raise UserError("--before must be in the past, since calls before it are refused for good.")

@@ -61,7 +61,7 @@ def session_list(
     found = sessions.listing(connection, filters, order, limit, search)
     count = sessions.count(connection, filters, search)
     return Report(
-        [headlines.listed_sessions(len(found), count), None if count else headlines.HOW_TO_TAG],
+        [headlines.listed_sessions(found, count, order), None if count else headlines.HOW_TO_TAG],
         [session.figures() for session in found],
         "session_id service strategy turns context_tokens fill cache_hit_ratio avoidable_usd "
         "cost_usd",

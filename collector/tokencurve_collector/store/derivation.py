@@ -188,7 +188,7 @@ class Derivation:
 
 
 def _summary(call: Call, state: SessionState) -> tuple[Any, ...]:
-    thread = state.fullest_thread() or Thread(0)
+    thread, longest = state.fullest_thread() or Thread(0), state.longest_thread() or Thread(0)
     return (
         call.session_key,
         call.series.service,
@@ -207,6 +207,8 @@ def _summary(call: Call, state: SessionState) -> tuple[Any, ...]:
         thread.turns_left,
         thread.level,
         thread.limit_source,
+        longest.number or None,
+        longest.turns,
         state.inferred,
         state.switched_strategy,
         _encode_state(state),

@@ -113,6 +113,7 @@ sessions = Table(
     *_optional(Double, "growth_tokens"),
     *_optional(Integer, "headroom_tokens", "turns_left"),
     *_optional(Text, "headroom_level", "limit_source"),
+    *_optional(Integer, "longest_thread", "longest_turns"),
     *_required(Boolean, "inferred", "switched_strategy"),
     *_required(LargeBinary, "state"),
     *_required(BigInteger, *Totals._fields),
@@ -199,7 +200,8 @@ alerts = Table(
     *_optional(Integer, "thread", "turn", "context_tokens", "context_limit", "turns_left"),
     *_optional(BigInteger, "cost_nano", "budget_nano"),
     *_optional(Double, "cache_hit_ratio", "usual_hit_ratio"),
-    *_optional(BigInteger, "recovered_us"),
+    *_optional(BigInteger, "recovered_us", "second_key"),
+    Index("ix_tokencurve_alerts_second", "second_key"),
     Index("ix_tokencurve_alerts_raised", "raised_us"),
 )
 

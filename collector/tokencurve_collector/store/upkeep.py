@@ -81,13 +81,17 @@ def _reprice(connection: Connection, policy: Policy, calls: list[Call]) -> int:
             derivation.ledger.add(call)
             costs.append((*_costs(call), call.start_us, call.span_id))
         derivation.limits.apply(call, catalog.entry(call.series))
-        if has_new_limit := _levels(call) != _levels(before):
+        # A model that has become known brings its cache rules too.
+        if (
+            needs_rerun := _levels(call) != _levels(before)
+            or call.cost_source != before.cost_source
+        ):
             if call.session_key is None:
                 derivation.judge_alone(call)
                 levels.append((*_levels(call), *call.position))
             else:
                 disturbed.append(call)
-        changed += is_repriced or has_new_limit
+        changed += is_repriced or needs_rerun
     update_rows(connection, schema.calls, _COSTS, costs)
     update_rows(connection, schema.calls, _LEVELS, levels)
     derivation.derive([], disturbed)

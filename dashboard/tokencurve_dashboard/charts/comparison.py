@@ -12,6 +12,7 @@ from tokencurve_collector.analysis.whatif import Plan
 from tokencurve_dashboard.charts import look, spend
 
 _HEIGHT = 330
+_MAX_MARKED = 4  # among more curves, labels would hide them
 _TOKENS = {"title": {"text": "Input tokens"}, "rangemode": "tozero", **look.TOKENS}
 _DOLLARS = {"title": {"text": "USD so far"}, "rangemode": "tozero", **look.DOLLARS}
 
@@ -46,7 +47,7 @@ def _bands(bands: Mapping[str, Band], yaxis: dict[str, Any]) -> Figure:
             each | {"name": look.plain(name), "legendgroup": str(number)}
             for each in (shade, median | hover)
         ]
-        if turn := curves.crossing(band.median, baseline):
+        if len(bands) <= _MAX_MARKED and (turn := curves.crossing(band.median, baseline)):
             arrow = {"arrowcolor": look.NEUTRAL, "ax": 0, "ay": -45}
             marks.append(
                 {"x": turn, "y": band.median[turn - 1], "text": f"Cross on turn {turn}"} | arrow

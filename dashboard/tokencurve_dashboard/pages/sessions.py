@@ -43,7 +43,7 @@ def draw(view: View) -> None:
     found = sessions.listing(connection, filters, _ORDERS[order], _ROWS, search)
     with answer:
         count = sessions.count(connection, filters, search)
-        elements.lead(headlines.listed_sessions(len(found), count))
+        elements.lead(headlines.listed_sessions(found, count, _ORDERS[order]))
         elements.note("Open one to see its growth curve." if found else headlines.HOW_TO_TAG)
     table(
         "Sessions",

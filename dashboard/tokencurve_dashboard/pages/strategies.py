@@ -4,13 +4,15 @@ import streamlit as st
 
 from tokencurve_collector import headlines, verdicts, wording
 from tokencurve_collector.analysis import turns
-from tokencurve_collector.analysis.comparison import Comparison, compare
+from tokencurve_collector.analysis.comparison import Comparison, Result, compare
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import samples, sessions, strategies
 from tokencurve_dashboard import elements
 from tokencurve_dashboard.charts import comparison as charts
 from tokencurve_dashboard.tables import table
 from tokencurve_dashboard.view import View, linked_choice
+
+_LEADING = 2
 
 
 def draw(view: View) -> None:
@@ -30,8 +32,11 @@ def draw(view: View) -> None:
         shown = _choose(found)
     with answer:
         if shown.contrasts:
-            elements.lead(*map(verdicts.sentence, shown.contrasts))
-            elements.note("Brackets hold the 95% interval.", *verdicts.remarks(shown))
+            told = [verdicts.sentence(each) for each in shown.contrasts]
+            elements.lead(*told[:_LEADING])
+            has_interval = shown.contrasts[0].result in (Result.CHEAPER, Result.DEARER)
+            brackets = "Brackets hold the 95% interval." * has_interval
+            elements.note(brackets, *verdicts.remarks(shown))
         elif any(each.contrasts for each in found):
             elements.lead(f"{shown.service} has only one group of sessions.")
         else:
@@ -40,8 +45,8 @@ def draw(view: View) -> None:
     _draw_charts(connection, shown)
     name = strategies.column(by)
     others = [each for each in found if each.service != shown.service]
-    if elsewhere := [contrast for each in others for contrast in each.contrasts]:
-        elements.heading("In other services")
+    if elsewhere := shown.contrasts[_LEADING:] + [c for each in others for c in each.contrasts]:
+        elements.heading("Other comparisons")
         for contrast in elsewhere:
             elements.note(verdicts.sentence(contrast))
     rows = [strategies.figures(each, arm) for each in (shown, *others) for arm in each.arms]

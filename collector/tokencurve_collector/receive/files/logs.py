@@ -8,12 +8,18 @@ import msgspec
 
 from tokencurve.attributes import DEFAULT_SERVICE, MAX_TOKENS
 from tokencurve.limits import FROM_SETTING
-from tokencurve_collector.calls import BilledPart, Call, encode_tags, series_of, stable_key
+from tokencurve_collector.calls import (
+    IMPORTED,
+    BilledPart,
+    Call,
+    encode_tags,
+    series_of,
+    stable_key,
+)
 from tokencurve_collector.receive.files import BadFileError, Hints, cells, columns, times
 from tokencurve_collector.receive.files.columns import COUNTS, Layout
 from tokencurve_collector.receive.files.records import Row
 
-SOURCE = "import"
 UNDATED_US = 0  # the start of an undated call, until staging gives it a place
 
 _TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
@@ -75,7 +81,7 @@ class LogReader:
         model = names.get("model") or hints.model
         provider = (names.get("provider") or hints.provider or "").lower() or None
         strategy = names.get("strategy") or hints.strategy
-        series = series_of(service, strategy, "chat", provider, None, model, model, source=SOURCE)
+        series = series_of(service, strategy, "chat", provider, None, model, model, source=IMPORTED)
         # Of the options only the service and the session are part of it, so that importing again
         # with another --model or --date does not count the calls twice.
         digest = stable_key(

@@ -39,15 +39,19 @@ def session_calls(connection: Connection, session_key: int) -> list[Call]:
     return list(read(connection, calls.c.session_key == session_key))
 
 
-def all_calls(connection: Connection, filters: Filters) -> Iterator[Call]:
-    """Oldest first, in constant memory."""
-    conditions = filters.during(calls.c.start_us)
+def matching(connection: Connection, filters: Filters) -> list[ColumnElement[bool]]:
     if filters.tags:
-        conditions = [calls.c.session_key.in_(select(sessions.c.key).where(*filters.of_sessions()))]
-    elif named := filters.named(series):
+        return [calls.c.session_key.in_(select(sessions.c.key).where(*filters.of_sessions()))]
+    conditions = filters.during(calls.c.start_us)
+    if named := filters.named(series):
         keys = connection.scalars(select(series.c.key).where(*named))
         conditions.append(among(connection, calls.c.series_key, keys))
-    return read(connection, *conditions, yield_per=_ROWS_PER_FETCH)
+    return conditions
+
+
+def all_calls(connection: Connection, filters: Filters) -> Iterator[Call]:
+    """Oldest first, in constant memory."""
+    return read(connection, *matching(connection, filters), yield_per=_ROWS_PER_FETCH)
 
 
 def untraced_positions(

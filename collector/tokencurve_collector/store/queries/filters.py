@@ -14,9 +14,9 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from tokencurve.attributes import label
 from tokencurve_collector.analysis.totals import COST_KINDS, Totals
-from tokencurve_collector.calls import encode_tags
+from tokencurve_collector.calls import IMPORTED, encode_tags
 from tokencurve_collector.errors import UserError
-from tokencurve_collector.store.schema import BUCKET_US, sessions
+from tokencurve_collector.store.schema import BUCKET_US, series, sessions
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _FEW_SESSIONS = 2000
@@ -32,10 +32,21 @@ class Filters:
     strategy: str | None = None
     tags: tuple[tuple[str, str], ...] = ()  # these select whole sessions
     tagged_keys: tuple[int, ...] | None = None  # of those sessions, if they have been looked up
+    without_imports: bool = False  # for spend alone
 
     def named(self, table: Table) -> list[ColumnElement[bool]]:
-        wanted = {"service": self.service, "model": self.model, "strategy": self.strategy}
-        return [table.c[column] == label(name) for column, name in wanted.items() if name]
+        wanted = {"service": self.service, "strategy": self.strategy}
+        conditions = [table.c[column] == label(name) for column, name in wanted.items() if name]
+        if self.model:  # as it was served, or as it was asked for
+            model, asked = label(self.model), series.alias()
+            served = select(asked.c.model).where(asked.c.request_model == model)
+            as_asked = (
+                table.c.request_model == model if table is series else table.c.model.in_(served)
+            )
+            conditions.append(or_(table.c.model == model, as_asked))
+        if self.without_imports:
+            conditions.append(series.c.source != IMPORTED)
+        return conditions
 
     def during(
         self, first_us: ColumnElement[int], last_us: ColumnElement[int] | None = None

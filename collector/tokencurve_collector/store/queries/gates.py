@@ -1,21 +1,20 @@
 """Bounds that `tokencurve check` holds the data to."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Double, UnaryExpression, cast, func, select
 
 from tokencurve_collector import wording
 from tokencurve_collector.store.queries import Order, sessions, spend
+from tokencurve_collector.store.queries.calls import matching
 from tokencurve_collector.store.queries.filters import Filters
+from tokencurve_collector.store.schema import calls
 from tokencurve_collector.store.schema import sessions as table
 
 
 class Result(NamedTuple):
     passed: bool
     sentence: str
-
-
-_NO_SESSIONS = Result(False, "No sessions match.")
 
 
 def cache_ratio(connection: Connection, filters: Filters, least: float) -> Result:
@@ -26,7 +25,7 @@ def cache_ratio(connection: Connection, filters: Filters, least: float) -> Resul
 
 def session_cost(connection: Connection, filters: Filters, most_usd: float) -> Result:
     if not (found := sessions.listing(connection, filters, Order.COST, 1)):
-        return _NO_SESSIONS
+        return Result(False, "No sessions match.")
     cost = found[0].totals.cost_usd or 0
     has_gaps = table.c.unpriced_calls + table.c.unmeasured_calls > 0
     if cost <= most_usd and (gaps := sessions.first(connection, filters, Order.COST, 1, has_gaps)):
@@ -39,33 +38,35 @@ def session_cost(connection: Connection, filters: Filters, most_usd: float) -> R
 
 
 def fill(connection: Connection, filters: Filters, most: float) -> Result:
-    if failure := _overflow_or_unknown(connection, filters):
-        return failure
-    [worst] = sessions.listing(connection, filters, Order.FILL, 1)
-    share = worst.fill or 0
-    return Result(
-        share <= most,
-        f"The fullest session, {worst.session_id}, is at {share:.1%}; the most is {most:.1%}.",
-    )
+    share = cast(calls.c.context_tokens, Double) / calls.c.context_limit
+    if isinstance(worst := _worst_call(connection, filters, share.desc()), Result):
+        return worst
+    return Result(worst[0] <= most, f"{worst[1]} was {worst[0]:.1%} full; the most is {most:.1%}.")
 
 
 def headroom(connection: Connection, filters: Filters, least_tokens: float) -> Result:
-    if failure := _overflow_or_unknown(connection, filters):
-        return failure
-    is_short = table.c.headroom_tokens < least_tokens
-    if found := sessions.first(connection, filters, Order.FILL, 1, is_short):
-        left = f"{found[0].headroom_tokens:,} tokens of headroom"
-        return Result(
-            False, f"Session {found[0].session_id} has {left}; the least is {least_tokens:,}."
-        )
-    return Result(True, f"Every session has at least {least_tokens:,} tokens of headroom.")
+    reply = func.coalesce(calls.c.output_tokens, 0) - func.coalesce(calls.c.reasoning_tokens, 0)
+    left = calls.c.context_limit - calls.c.context_tokens - reply
+    if isinstance(worst := _worst_call(connection, filters, left.asc()), Result):
+        return worst
+    tokens = f"{max(worst[0], 0):,} tokens of headroom"
+    return Result(
+        worst[0] >= least_tokens, f"{worst[1]} had {tokens}; the least is {least_tokens:,}."
+    )
 
 
-def _overflow_or_unknown(connection: Connection, filters: Filters) -> Result | None:
-    if found := sessions.overflowed(connection, filters, 1):
-        return Result(False, f"Session {found[0].session_id} overflowed its context limit.")
-    census = sessions.census(connection, filters)
-    if census.unknown_limit:
-        unknown = wording.counted(census.unknown_limit, "session")
-        return Result(False, f"The context limit of {unknown} is unknown.")
-    return None if census.sessions else _NO_SESSIONS
+def _worst_call(
+    connection: Connection, filters: Filters, order: UnaryExpression[Any]
+) -> tuple[float, str] | Result:
+    """Its figure and its name. From the calls, since a session's own figures forget its peak."""
+    if overflows := spend.total(connection, filters).overflowed_calls:
+        return Result(False, f"{wording.counted(overflows, 'call')} overflowed the context limit.")
+    sized = (*matching(connection, filters), calls.c.context_tokens.is_not(None))
+    query = select(order.element, calls.c.session_id).where(*sized).order_by(order.nulls_first())
+    if (worst := connection.execute(query.limit(1)).first()) is None:
+        return Result(False, "No matching call shows the size of its prompt.")
+    figure, session_id = worst
+    name = f"Session {session_id}" if session_id else "A call"
+    return (
+        Result(False, f"{name} has no known context limit.") if figure is None else (figure, name)
+    )

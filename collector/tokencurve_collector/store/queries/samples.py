@@ -22,14 +22,14 @@ _MAX_TURNS = 500
 
 def members(connection: Connection, filters: Filters) -> list[Member]:
     """A session's key is a hash, so the lowest keys are a random sample."""
-    columns = (sessions.c.key, sessions.c.thread, sessions.c.calls, cost_nano(sessions))
+    columns = (sessions.c.key, sessions.c.longest_thread, sessions.c.calls, cost_nano(sessions))
     query = select(*columns).where(*filters.of_sessions(), sessions.c.turns > 0)
     rows = connection.execute(query.order_by(sessions.c.key).limit(MAX_SESSIONS))
     return list(map(Member._make, rows))
 
 
 def turns(connection: Connection, sample: Iterable[Member]) -> list[list[Turn]]:
-    """The main thread of each session, as far as it is stored from its first turn on."""
+    """The longest thread of each session, as far as it is stored from its first turn on."""
     chosen = _main_threads(sample)
     place = (calls.c.session_key, calls.c.thread, calls.c.turn)
     query = select(*place, calls.c.input_tokens, calls.c.cache_read_tokens, cost_nano(calls)).where(

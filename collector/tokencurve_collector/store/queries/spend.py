@@ -17,6 +17,12 @@ from tokencurve_collector.store.queries.filters import Filters
 from tokencurve_collector.store.schema import BUCKET_US, buckets, series, sessions
 
 Name = Literal["service", "model", "strategy"]
+# The longest range that each step serves.
+_STEPS = (
+    (timedelta(days=3), "hour", timedelta(hours=1)),
+    (timedelta(days=120), "day", timedelta(days=1)),
+    (timedelta.max, "week", timedelta(weeks=1)),
+)
 _COSTS = ("priced_calls", *(f"{kind}_nano" for kind in COST_KINDS))
 
 
@@ -114,19 +120,19 @@ def hit_ratio_timeline(connection: Connection, filters: Filters, zone: tzinfo) -
 
 
 def _timeline(rows: list[tuple[Sequence[Any], Totals]], zone: tzinfo) -> Timeline:
-    """Totals by day, hour or quarter hour in `zone`, whichever gives a readable number."""
+    """Totals by week, day, hour or quarter hour in `zone`, whichever gives a readable number."""
     quarters = [(wording.moment(key[0]).astimezone(zone), totals) for key, totals in sorted(rows)]
     covered = quarters[-1][0] - quarters[0][0] if quarters else timedelta()
     if covered <= timedelta(hours=12):
         return Timeline("quarter hour", timedelta(minutes=15), quarters)
-    daily = covered > timedelta(days=3)
+    _, step, length = next(each for each in _STEPS if covered <= each[0])
     steps = defaultdict(list)
     for start, totals in quarters:
-        steps[start.replace(hour=0 if daily else start.hour, minute=0, fold=0)].append(totals)
-    points = [(start, add_up(parts)) for start, parts in steps.items()]
-    if daily:
-        return Timeline("day", timedelta(days=1), points)
-    return Timeline("hour", timedelta(hours=1), points)
+        start = start.replace(minute=0, fold=0)
+        if step != "hour":
+            start = start.replace(hour=0) - timedelta(days=start.weekday() * (step == "week"))
+        steps[start].append(totals)
+    return Timeline(step, length, [(start, add_up(parts)) for start, parts in steps.items()])
 
 
 def known_names(connection: Connection, name: Name) -> list[str]:

@@ -35,13 +35,22 @@ _SAMPLE_SESSIONS = 2000
 # A session with a call this recent may well have more to come.
 _RUNNING_US = 10 * 60 * 10**6
 _SUMMED = (
-    *("calls", "unmeasured_calls", "priced_calls", "unpriced_calls", "input_tokens"),
+    *(
+        "calls",
+        "failed_calls",
+        "unmeasured_calls",
+        "priced_calls",
+        "unpriced_calls",
+        "input_tokens",
+    ),
     *("cacheable_tokens", "cache_hit_tokens", "streamed_calls", "first_chunk_us"),
     *(f"{kind}_nano" for kind in COST_KINDS),
 )
 
 Arms = dict[tuple[str, str | None], Arm]
 _sessions = sessions.c
+# A session in which every call failed is no cheap session.
+_WAS_ANSWERED = _sessions.failed_calls < _sessions.calls
 
 
 def comparisons(
@@ -101,10 +110,10 @@ def _arms(
         _sessions.service,
         name,
         _sessions.model,
-        func.count(),
+        func.count().filter(_WAS_ANSWERED),
         func.sum(cost * cost),
-        func.sum(_sessions.turns),
-        func.count().filter(_sessions.overflowed_calls > 0),
+        func.sum(_sessions.longest_turns).filter(_WAS_ANSWERED),
+        func.count().filter(_sessions.overflowed_calls > 0, _WAS_ANSWERED),
         func.count().filter(_sessions.switched_strategy),
         func.count().filter(
             or_(_sessions.first_us < (filters.since_us or 0), _sessions.last_us >= ends_us)
@@ -120,12 +129,12 @@ def _arms(
         arm.sessions += count
         arm.models[model] += count
         arm.cost_squares += squares
-        arm.turns += int(turns)
+        arm.turns += int(turns or 0)
         arm.overflowed_sessions += overflows
         arm.switched_sessions += switches
         arm.cut_off_sessions += cut
         arm.totals = add_up([arm.totals, Totals(**dict(zip(_SUMMED, map(int, sums), strict=True)))])
-    return list(arms.values())
+    return [arm for arm in arms.values() if arm.sessions]
 
 
 def _add_outcomes(
@@ -154,8 +163,8 @@ def _add_samples(
         )
         for arm in arms.values()
     ]
-    columns = (_sessions.key, _sessions.thread, _sessions.calls, cost_nano(sessions))
-    query = select(_sessions.service, name, *columns).where(*chosen, or_(*sampled))
+    columns = (_sessions.key, _sessions.longest_thread, _sessions.calls, cost_nano(sessions))
+    query = select(_sessions.service, name, *columns).where(*chosen, or_(*sampled), _WAS_ANSWERED)
     for service, called, *member in connection.execute(query).all():
         arms[service, called].sample.append(Member(*member))
     for arm in arms.values():
@@ -177,6 +186,7 @@ def figures(comparison: Comparison, arm: Arm) -> dict[str, Any]:
         "first_chunk_seconds": totals.first_chunk_seconds,
         "overflow_rate": arm.overflowed_sessions / arm.sessions,
         "calls": totals.calls,
+        "failed_calls": totals.failed_calls,
         "input_tokens": totals.input_tokens if totals.measured else None,
         "cost_usd": totals.cost_usd,
         "unmeasured_calls": totals.unmeasured_calls,

@@ -31,11 +31,12 @@ _ADDED: dict[str, list[tuple[Any, str, Any]]] = {
     "buckets": [(sa.BigInteger, _NEW_TOTALS, "0")],
     "sessions": [
         (sa.Text, "limit_source", None),
+        (sa.Integer, "longest_thread longest_turns", None),
         (sa.Boolean, "inferred switched_strategy", sa.false()),
         (sa.BigInteger, _NEW_TOTALS, "0"),
     ],
     "alerts": [
-        (sa.BigInteger, "budget_nano recovered_us", None),
+        (sa.BigInteger, "budget_nano recovered_us second_key", None),
         (sa.Double, "cache_hit_ratio usual_hit_ratio", None),
     ],
 }
@@ -60,7 +61,9 @@ def upgrade() -> None:
                 op.add_column(f"tokencurve_{table}", column)
     with op.batch_alter_table("tokencurve_alerts") as alerts:
         alerts.alter_column("service", nullable=True)
+    op.create_index("ix_tokencurve_alerts_second", "tokencurve_alerts", ["second_key"])
     _create_tables()
+    op.execute("UPDATE tokencurve_sessions SET longest_thread = thread, longest_turns = turns")
     op.execute(
         "UPDATE tokencurve_calls SET refusal_limit = context_limit WHERE limit_source = 'error'"
     )
@@ -137,6 +140,7 @@ def _count_stored_calls(totals: str, misses: str, keys: dict[str, str]) -> None:
 def downgrade() -> None:
     for table in (*_NEW_TABLES, "pruning"):
         op.drop_table(f"tokencurve_{table}")
+    op.drop_index("ix_tokencurve_alerts_second")
     op.execute("DELETE FROM tokencurve_alerts WHERE kind NOT IN ('headroom', 'overflow')")
     with op.batch_alter_table("tokencurve_alerts") as alerts:
         alerts.alter_column("service", nullable=False)
