@@ -22,7 +22,7 @@ lint: .venv/.synced
 	$(BIN)/lint-imports
 
 bench: .venv/.synced
-	$(BIN)/python benchmarks/collector.py
+	for name in collector shapes shim verdicts faults; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # A private copy of uv, so that Python and make are all a newcomer needs.
 .uv/bin/uv:

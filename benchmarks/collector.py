@@ -193,10 +193,12 @@ def main(calls, postgres, queries_only):
         show("Idle memory", f"{memory_mb(instance.process.pid):.0f} MB")
         fill(instance, calls)
         if not postgres:
-            size = sum(file.stat().st_size for file in instance.home.glob("tokencurve.db*"))
-            show("Disk", f"{size / calls:.0f} bytes a call")
+            show("Disk", f"{harness.disk_bytes(instance) / calls:.0f} bytes a call")
         time_queries(database_of(instance))
         if queries_only:
+            plain = traffic.spans(200_000, plain=True, days=0.1, seed=2)
+            seconds = post(instance, traffic.batches(plain, scope="other"))
+            show("Ingest of another tool's spans on top", f"{200_000 / seconds:,.0f} calls/s")
             return
         time_commands(instance, calls, postgres)
         with background(instance):

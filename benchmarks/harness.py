@@ -2,6 +2,7 @@
 
 import argparse
 import http.client
+import sqlite3
 import subprocess
 import tempfile
 import threading
@@ -71,3 +72,12 @@ def command(instance, *words, output=subprocess.DEVNULL):
     """Returns the seconds that it took."""
     run = [instance.command, *words]
     return seconds_for(lambda: subprocess.run(run, env=instance.env, stdout=output, check=True))
+
+
+def disk_bytes(instance):
+    """Without the write-ahead log, which is reused and so does not grow with the calls."""
+    with closing(sqlite3.connect(instance.home / "tokencurve.db")) as database:
+        [(size,)] = database.execute(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        )
+    return size

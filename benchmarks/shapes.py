@@ -78,7 +78,8 @@ def main(postgres, names):
                 assert instance.report("summary")["calls"] == size
                 views = (["sessions"], ["strategies"], ["strategies", "--by", "user"], ["cache"])
                 slowest = max(command(instance, "report", *view) for view in views)
-        show(name, f"{', '.join(rates)}; slowest report {slowest:.2f} s")
+                disk = "" if postgres else f"; {harness.disk_bytes(instance) / size:.0f} B a call"
+        show(name, f"{', '.join(rates)}; slowest report {slowest:.2f} s{disk}")
 
 
 if __name__ == "__main__":

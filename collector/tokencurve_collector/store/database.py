@@ -25,7 +25,7 @@ _DRIVERS = {
     "postgresql": "postgresql+psycopg",
 }
 _WAIT_SECONDS = 5  # for a lock or a connection, after which senders are told to retry
-_SQLITE_CACHE_KIB = 32 * 1024  # holds the hot end of the session index
+_SQLITE_CACHE_KIB = 32 * 1024  # a writer's; each commit would empty a reader's
 _SQLITE_WAL_PAGES = 2000  # a page that many commits change is then copied back only once
 _MIGRATION_LOCK = 0x746F6B656E  # "token"; any number that the writer's locks cannot reach
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -76,6 +76,7 @@ class Database:
         with self._explained(), self._engine.begin() as connection:
             if self.is_sqlite:  # a reader that turns writer fails at once instead of waiting
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+                connection.exec_driver_sql(f"PRAGMA cache_size = -{_SQLITE_CACHE_KIB}")
             yield connection
 
     @contextmanager
@@ -207,7 +208,6 @@ def _parse(given: str) -> URL:
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # the driver's own BEGIN comes too late, and never for DDL
     connection.execute("PRAGMA synchronous = FULL")  # an acknowledged call survives a power cut
-    connection.execute(f"PRAGMA cache_size = -{_SQLITE_CACHE_KIB}")
     connection.execute(f"PRAGMA wal_autocheckpoint = {_SQLITE_WAL_PAGES}")
 
 
