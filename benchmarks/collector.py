@@ -169,7 +169,9 @@ def time_commands(instance, calls, postgres):
     with exported.open("w") as file:
         show("export", f"{calls / command(instance, 'export', output=file):,.0f} calls/s")
     show("reprice, with no change", f"{calls / command(instance, 'reprice'):,.0f} calls/s")
-    instance.configure("[[discounts]]\npercent = 10")
+    instance.configure(
+        (instance.home / "config.toml").read_text() + "\n[[discounts]]\npercent = 10"
+    )
     show("reprice, changing every call", f"{calls / command(instance, 'reprice'):,.0f} calls/s")
     with harness.product(postgres) as other:
         show("import", f"{calls / command(other, 'import', exported):,.0f} calls/s")

@@ -1,6 +1,5 @@
 """Starts the collector, the dashboard and the demo, having first checked what could go wrong."""
 
-import gc
 import logging
 import shutil
 import socket
@@ -65,9 +64,6 @@ def _run(
             print(f"Collector  {local_url(settings.host, port)}", flush=True)
         for helper in helpers:
             stack.enter_context(helper)
-        # A batch makes thousands of objects and no cycles, so frequent sweeps would find nothing.
-        gc.freeze()
-        gc.set_threshold(50_000)
         serve(app, listener)
 
 

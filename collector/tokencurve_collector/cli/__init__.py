@@ -1,5 +1,6 @@
 """The `tokencurve` command. It must start in the base install too, to say what is missing."""
 
+import gc
 import io
 import os
 import sys
@@ -10,6 +11,7 @@ from tokencurve_collector.errors import UserError
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # names from spans can be in any script
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(50_000)  # a batch of calls is thousands of objects, and has no cycles
     try:
         from tokencurve_collector.cli.app import app
 

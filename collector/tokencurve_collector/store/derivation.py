@@ -146,8 +146,7 @@ class Derivation:
             if before is None:
                 self.ledger.add(call)
             elif call != before:
-                self.ledger.subtract(before)
-                self.ledger.add(call)
+                self.ledger.correct(before, call)
                 self._corrections.append((*_derived(call), *call.position))
         return state
 

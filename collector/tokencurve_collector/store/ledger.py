@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from operator import neg
+from operator import neg, sub
 from typing import Any
 
 from msgspec.structs import astuple
@@ -29,23 +29,30 @@ class Ledger:
         self._series: dict[int, Series] = {}
 
     def add(self, call: Call) -> None:
-        self._enter(call, contribution(call), 1)
+        self._enter(call, contribution(call))
+        self._enter_miss(call, 1)
 
     def subtract(self, call: Call) -> None:
-        self._enter(call, tuple(map(neg, contribution(call))), -1)
+        self._enter(call, tuple(map(neg, contribution(call))))
+        self._enter_miss(call, -1)
 
-    def _enter(self, call: Call, amounts: Sequence[int], sign: int) -> None:
-        bucket = (call.start_us - call.start_us % schema.BUCKET_US, call.series_key)
-        self._buckets[bucket].append(amounts)
+    def correct(self, before: Call, after: Call) -> None:
+        """For a call whose figures have changed, but not its time, series or session."""
+        self._enter(after, tuple(map(sub, contribution(after), contribution(before))))
+        self._enter_miss(before, -1)
+        self._enter_miss(after, 1)
+
+    def _enter(self, call: Call, amounts: Sequence[int]) -> None:
+        self._buckets[_bucket_us(call), call.series_key].append(amounts)
         self._series[call.series_key] = call.series
-        if call.session_key is None:
-            return
-        self._sessions[call.session_key,].append(amounts)
+        if call.session_key is not None:
+            self._sessions[call.session_key,].append(amounts)
+
+    def _enter_miss(self, call: Call, sign: int) -> None:
         if is_miss(call):
-            verdict = call.cache_verdict
             miss = (sign, sign * (call.missed_tokens or 0), sign * (call.avoidable_nano or 0))
-            self._bucket_misses[*bucket, verdict].append(miss)
-            self._session_misses[call.session_key, verdict].append(miss)
+            self._bucket_misses[_bucket_us(call), call.series_key, call.cache_verdict].append(miss)
+            self._session_misses[call.session_key, call.cache_verdict].append(miss)
 
     def write(
         self,
@@ -77,6 +84,10 @@ class Ledger:
         _delete_emptied(connection, schema.series, counts)
 
 
+def _bucket_us(call: Call) -> int:
+    return call.start_us - call.start_us % schema.BUCKET_US
+
+
 def _summed(amounts: Amounts) -> dict[Key, Sequence[int]]:
     return {key: tuple(map(sum, zip(*rows, strict=True))) for key, rows in sorted(amounts.items())}
 
@@ -91,4 +102,4 @@ def _delete_emptied(
     connection: Connection, table: Table, sums: Mapping[Key, Sequence[int]]
 ) -> None:
     """The first of each row's sums is its count of calls."""
-    delete_rows(connection, table, [key for key, each in sums.items() if each[0] <= 0], "calls = 0")
+    delete_rows(connection, table, [key for key, each in sums.items() if each[0] < 0], "calls = 0")

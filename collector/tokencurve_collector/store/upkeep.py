@@ -19,7 +19,7 @@ from tokencurve_collector.store.queries.status import cutoff_us
 _CALLS_PER_STEP = 5000
 _SESSIONS_PER_STEP = 500
 # SQLite's writers do not queue: one that waits looks again every 0.1 s, and must find a gap.
-_WORK_SECONDS, _GAP_SECONDS = 1.0, 0.11
+_WORK_SECONDS, _GAP_SECONDS = 2.0, 0.11
 _COSTS = (
     *("cost_source", "fresh_input_nano", "cache_read_nano", "cache_write_nano"),
     *("visible_output_nano", "reasoning_nano", "other_nano", "saving_nano", "avoidable_nano"),
@@ -77,8 +77,7 @@ def _reprice(connection: Connection, policy: Policy, calls: list[Call]) -> int:
         if call.missed_tokens:
             catalog.price_miss(call)
         if is_repriced := call != before:
-            derivation.ledger.subtract(before)
-            derivation.ledger.add(call)
+            derivation.ledger.correct(before, call)
             costs.append((*_costs(call), call.start_us, call.span_id))
         derivation.limits.apply(call, catalog.entry(call.series))
         # A model that has become known brings its cache rules too.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Container
 from datetime import datetime
 from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -18,6 +19,7 @@ from tokencurve_collector.calls import (
     BilledPart,
     Call,
     Outcome,
+    Series,
     encode_tags,
     series_of,
     stable_key,
@@ -26,6 +28,7 @@ from tokencurve_collector.receive import bounds
 from tokencurve_collector.receive.files import BadFileError, Hints, cells, times
 from tokencurve_collector.receive.files.records import Row
 
+_SERIES_NAMES = attrgetter(*Series.__struct_fields__[1:])
 _Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)] | None
 _Limit = Annotated[int, Meta(ge=1, le=MAX_TOKENS)] | None
 _Seconds = Annotated[float, Meta(ge=0, le=bounds.WEEK_SECONDS)]
@@ -128,18 +131,7 @@ def read(record: dict[str, Any], hints: Hints) -> tuple[Call, list[Outcome]]:
     except (msgspec.ValidationError, UnicodeError) as error:
         at_fault = _FIELD_AT_FAULT.search(str(error))
         raise _altered(at_fault[1] if at_fault else "a field") from None
-    series = series_of(
-        cells.exact_name(row.service),
-        _name(row.strategy),
-        cells.exact_name(row.operation),
-        _name(row.provider),
-        _name(row.host),
-        _name(row.model),
-        _name(row.request_model),
-        row.port,
-        _name(row.agent),
-        cells.exact_name(row.source),
-    )
+    series = _series(_SERIES_NAMES(row))
     call = Call(
         series,
         times.read_us(row.timestamp, hints),
@@ -184,6 +176,25 @@ def read(record: dict[str, Any], hints: Hints) -> tuple[Call, list[Outcome]]:
         Outcome(key, cells.exact_name(name), times.microseconds(each.timestamp), each.figure)
         for name, each in row.outcomes.items()
     ]
+
+
+@lru_cache(maxsize=4096)
+def _series(names: tuple[Any, ...]) -> Series:
+    service, strategy, operation, *endpoint, port, agent, source = names
+    provider, host, model, requested = map(_name, endpoint)
+    exact = cells.exact_name
+    return series_of(
+        exact(service),
+        _name(strategy),
+        exact(operation),
+        provider,
+        host,
+        model,
+        requested,
+        port,
+        _name(agent),
+        exact(source),
+    )
 
 
 def _altered(field: str) -> BadFileError:

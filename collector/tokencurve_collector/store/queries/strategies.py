@@ -31,7 +31,7 @@ from tokencurve_collector.store.schema import outcomes, sessions
 MAX_ARMS = 8
 _MAX_SERVICES = 50
 # A larger arm's median and spread come from about this many of its sessions.
-_SAMPLE_SESSIONS = 2000
+_SAMPLE_SESSIONS = 1000
 # A session with a call this recent may well have more to come.
 _RUNNING_US = 10 * 60 * 10**6
 _SUMMED = (
