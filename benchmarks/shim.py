@@ -1,6 +1,6 @@
 """What the shim costs an app. Nothing here leaves loopback.
 
-    python benchmarks/shim.py [overhead] [start] [burst]
+    python -m benchmarks.shim [overhead] [start] [burst]
 
 overhead: CPU added to a call, export included, beside the floor: one bare OpenTelemetry span,
     exported. Real SDK clients on mock transports, in alternating blocks with the shim on and off.

@@ -89,6 +89,7 @@ _SPELLINGS: dict[str, Callable[[Any], str]] = {
     "figure": wording.figure,
     "seconds": lambda seconds: f"{seconds:.2f} s",
 }
+_BLANKS = {"cache_hit_ratio": wording.hit_ratio(None), "context_limit": wording.UNKNOWN}
 
 
 def spell(name: str, row: Mapping[str, Any]) -> str:
@@ -97,6 +98,6 @@ def spell(name: str, row: Mapping[str, Any]) -> str:
     if figure is None:
         if kind == "usd" and name != "avoidable_usd" and row.get("input_tokens") is not None:
             return "unpriced"
-        return wording.hit_ratio(None) if name == "cache_hit_ratio" else "-"
+        return _BLANKS.get(name, "-")
     is_floor = "cost" in name and (row.get("unmeasured_calls") or row.get("unpriced_calls"))
     return ("≥ " if is_floor else "") + _SPELLINGS[kind](figure)

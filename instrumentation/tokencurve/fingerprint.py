@@ -32,6 +32,7 @@ DIGEST_BYTES = 4
 _VERSION = 1
 _HEADER = struct.Struct("<B?4s4s4s4sIIII")
 _SIZES = struct.Struct("<III")
+_MAX_BYTES = _HEADER.size + 2 * TAIL_MESSAGES * DIGEST_BYTES + _SIZES.size
 _MAX_SIZE = 2**32 - 1
 
 
@@ -59,18 +60,10 @@ class Fingerprint(NamedTuple):
     trailer: bytes  # empty in those stored under the first schema
 
     @staticmethod
-    @lru_cache(maxsize=4096)  # each is read as it arrives, and again by its thread's next call
     def unpack(packed: bytes) -> Fingerprint | None:
         """None if `packed` is not a fingerprint of this version."""
-        if len(packed) < _HEADER.size or packed[0] != _VERSION:
-            return None
-        header = _HEADER.unpack_from(packed)
-        middle = _HEADER.size + min(header[6], TAIL_MESSAGES) * DIGEST_BYTES
-        end = 2 * middle - _HEADER.size
-        if len(packed) - end not in (0, _SIZES.size):
-            return None
-        tail = packed[_HEADER.size : middle], packed[middle:end], packed[end:]
-        return Fingerprint._make(header + tail)
+        fits = _HEADER.size <= len(packed) <= _MAX_BYTES and packed[0] == _VERSION
+        return _unpack(packed) if fits else None
 
     @property
     def sizes(self) -> Sizes | None:
@@ -80,6 +73,17 @@ class Fingerprint(NamedTuple):
         """The digest of the first `length` messages. None if they end outside the tail."""
         end = len(self.prefixes) - (self.message_count - length) * DIGEST_BYTES
         return self.prefixes[end - DIGEST_BYTES : end] if 0 < end <= len(self.prefixes) else None
+
+
+@lru_cache(maxsize=4096)  # each is read as it arrives, and again by its thread's next call
+def _unpack(packed: bytes) -> Fingerprint | None:
+    header = _HEADER.unpack_from(packed)
+    middle = _HEADER.size + min(header[6], TAIL_MESSAGES) * DIGEST_BYTES
+    end = 2 * middle - _HEADER.size
+    if len(packed) - end not in (0, _SIZES.size):
+        return None
+    tail = packed[_HEADER.size : middle], packed[middle:end], packed[end:]
+    return Fingerprint._make(header + tail)
 
 
 class Fingerprinter:

@@ -10,8 +10,9 @@ import pytest
 import tokencurve
 from tests.support.audit import recounted
 from tests.support.clients import Canned, openai_client
-from tests.support.spans import DECEMBER_FIRST, exported, write
+from tests.support.spans import DECEMBER_FIRST, exported, fingerprint, received, span, write
 from tokencurve import clock
+from tokencurve.links import Links
 from tokencurve_collector.store.database import Database
 from tokencurve_collector.store.queries import sessions
 from tokencurve_collector.store.queries.filters import Filters
@@ -205,3 +206,20 @@ def test_a_named_session_wins_and_one_offs_are_not_listed(app, sink, database):
     assert [row["session_inferred"] for row in exported(database)] == [True] * 2 + [False] * 3
     with database.reading() as connection:
         assert sessions.count(connection, Filters()) == 2
+
+
+def test_any_links_and_fingerprints_can_be_stored(database):
+    rng, keys = random.Random(2), [bytes([0] * 7 + [n]) for n in range(6)]
+    for batch in range(30):
+        spans = []
+        for number in range(10):
+            offers, probes = (rng.sample(keys, rng.randint(0, 3)) for _ in range(2))
+            links = Links(offers, probes, rng.choice(keys), rng.choice(keys)).pack()
+            packed = bytearray(fingerprint(rng.choice(["", "a", "a b c", "x b c d e"])))
+            for place in rng.sample([*range(22, 34), *range(-12, 0)], 3):  # among its sizes
+                packed[place] = rng.choice([0, 255])
+            given = {"error": rng.choice([None, None, "http_500"]), "cache_read_tokens": 0}
+            at = DECEMBER_FIRST + batch * 10 + number + rng.uniform(-20, 20)
+            spans.append(span(at, links=links, fingerprint=bytes(packed), **given))
+        write(database, received(spans))
+    assert recounted(database).calls == 300

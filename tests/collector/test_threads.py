@@ -81,6 +81,14 @@ def test_without_fingerprints_threads_go_by_model_and_embeddings_have_none():
     assert places({}, other, embedding, {}) == [(1, 1), (2, 1), (None, None), (1, 2)]
 
 
+def test_without_fingerprints_agents_on_one_model_keep_apart():
+    assert places({"agent": "plan"}, {"agent": "act"}, {"agent": "plan"}) == [
+        (1, 1),
+        (2, 1),
+        (1, 2),
+    ]
+
+
 def test_a_small_side_call_does_not_hide_a_full_session():
     sized = {"context_limit": 1000, "input_tokens": 900}
     title = turn("q", system="title", request_model="gpt-5", context_limit=1000, input_tokens=5)

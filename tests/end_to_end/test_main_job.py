@@ -7,13 +7,12 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx2
 import pytest
 
-from tests.support.clients import simulated
+from tests.support.clients import served, simulated
 from tests.support.servers import ROOT, Product, eventually
 from tests.support.spans import body, span
 
@@ -23,24 +22,8 @@ UV = str(Path(sys.executable).with_name("uv"))
 @pytest.fixture
 def model_url():
     """The demo's provider behind a socket, with a limit of 2,048 tokens."""
-    provider = simulated(limit=2048)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            content = self.rfile.read(int(self.headers["Content-Length"]))
-            answer = provider.handle_request(httpx2.Request("POST", self.path, content=content))
-            self.send_response(answer.status_code)
-            self.send_header("Content-Type", answer.headers["content-type"])
-            self.end_headers()
-            self.wfile.write(answer.read())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.shutdown()
+    with served(simulated(limit=2048)) as url:
+        yield f"{url}/v1"
 
 
 def chat_until_overflow(product, model_url, webhook, python=sys.executable):

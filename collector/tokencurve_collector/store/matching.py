@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from copy import copy
-from operator import itemgetter
 
 from msgspec.structs import astuple
 from sqlalchemy import ColumnElement, Connection, delete, func, or_, select
@@ -149,7 +148,8 @@ def infer_sessions(connection: Connection, change: Change, since_us: int) -> Non
     update_rows(connection, schema.ends, ["session_id"], rows)
     for end in chains.added:
         end.session_id = None if end.is_marker else change.added[end.position].session_id
-    insert_rows(connection, schema.ends, sorted(map(astuple, chains.added), key=itemgetter(0)))
+    unique = {(end.key, *end.position): astuple(end) for end in chains.added}  # digests may clash
+    insert_rows(connection, schema.ends, [unique[key] for key in sorted(unique)])
 
 
 def _join(
