@@ -18,6 +18,7 @@ from benchmarks import harness, traffic
 from benchmarks.harness import command, post, seconds_for, show
 from tests.support.faults import database_of, memory_mb
 from tests.support.servers import Product, Recorder, eventually
+from tokencurve.attributes import SCOPE
 from tokencurve_collector.cli import views
 from tokencurve_collector.store.database import Database
 from tokencurve_collector.store.queries import (
@@ -177,15 +178,15 @@ def time_commands(instance, calls, postgres):
         show("import", f"{calls / command(other, 'import', exported):,.0f} calls/s")
 
 
-def fill(instance, calls):
-    bodies = traffic.batches(traffic.spans(calls))
+def fill(instance, calls, plain):
+    bodies = traffic.batches(traffic.spans(calls, plain=plain), scope="other" if plain else SCOPE)
     for stored in range(0, calls, 10**6):
         count = min(calls - stored, 10**6)
         seconds = post(instance, islice(bodies, -(-count // 512)))
         show(f"Ingest, up to {stored + count:,} calls", f"{count / seconds:,.0f} calls/s")
 
 
-def main(calls, postgres, queries_only):
+def main(calls, postgres, plain, queries_only):
     with (
         Recorder() as hook,
         harness.product(postgres, f'alerts.notify = ["{hook.url}"]') as instance,
@@ -193,14 +194,11 @@ def main(calls, postgres, queries_only):
         os.environ["TOKENCURVE_HOME"] = str(instance.home)
         show("First start", f"{seconds_for(lambda: instance.start('collect')):.2f} s")
         show("Idle memory", f"{memory_mb(instance.process.pid):.0f} MB")
-        fill(instance, calls)
+        fill(instance, calls, plain)
         if not postgres:
             show("Disk", f"{harness.disk_bytes(instance) / calls:.0f} bytes a call")
         time_queries(database_of(instance))
         if queries_only:
-            plain = traffic.spans(200_000, plain=True, days=0.1, seed=2)
-            seconds = post(instance, traffic.batches(plain, scope="other"))
-            show("Ingest of another tool's spans on top", f"{200_000 / seconds:,.0f} calls/s")
             return
         time_commands(instance, calls, postgres)
         with background(instance):
@@ -216,5 +214,6 @@ def main(calls, postgres, queries_only):
 if __name__ == "__main__":
     parser = harness.parser(__doc__)
     parser.add_argument("--calls", type=int, default=1_000_000)
+    parser.add_argument("--plain", action="store_true", help="spans with no fingerprints")
     parser.add_argument("--queries-only", action="store_true", help="stop after the queries")
     main(**vars(parser.parse_args()))
