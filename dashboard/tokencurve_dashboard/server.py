@@ -19,6 +19,7 @@ from tokencurve_collector.catalog.prices import Catalog
 from tokencurve_collector.children import DashboardOptions
 from tokencurve_collector.network import listen, local_url, serve
 from tokencurve_collector.store.database import Database
+from tokencurve_dashboard.ticks import DropStaleTicks
 
 APP_FOLDER = Path(__file__).with_name("app")
 PLOTLY_PATH = f"/plotly-{plotly.__version__}.js"
@@ -51,4 +52,4 @@ def run(options: DashboardOptions) -> None:
     password = Password(options.password) if options.password else None
     listener = listen(options.host, options.port, "--dashboard-port")
     print(f"Dashboard  {local_url(options.host, options.port)}", flush=True)
-    serve(Gate(app, password, open_path="/_stcore/health"), listener)
+    serve(Gate(DropStaleTicks(app), password, open_path="/_stcore/health"), listener)

@@ -7,6 +7,7 @@ import httpx2
 import psycopg
 import pytest
 from playwright.sync_api import expect
+from streamlit.proto.BackMsg_pb2 import BackMsg
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -164,6 +165,38 @@ def test_a_live_page_keeps_its_zoom_and_its_selection(product, page):
     eventually(lambda: drawn(page)["traces"][0]["y"] == [1000])
     product.post(body([span(session_id="s", request_model="gpt-5", input_tokens=1200)]))
     eventually(lambda: drawn(page)["traces"][0]["y"] == [1000, 1200])
+
+
+def test_a_refresh_just_after_a_click_does_not_undo_it(product, page):
+    ticks = []
+
+    def repeat_the_last_tick_after_each_click(socket):
+        dashboard = socket.connect_to_server()
+
+        def forward(message):
+            dashboard.send(message)
+            request = BackMsg.FromString(message)
+            if request.rerun_script.is_auto_rerun:
+                ticks.append(message)
+            elif request.HasField("rerun_script") and ticks:
+                dashboard.send(ticks[-1])
+
+        socket.on_message(forward)
+
+    product.start("up")
+    product.post(body(growing("s", [10])))
+    page.route_web_socket("**/_stcore/stream", repeat_the_last_tick_after_each_click)
+    page.goto(product.dashboard_url)
+    for title in (*PAGES[1:], "Overview"):
+        ticks.clear()
+        eventually(lambda: page.title() and ticks)
+        visit(page, title)
+        product.post(body(growing(title, [10])))
+        expect(page).to_have_title(title)
+        page.wait_for_timeout(1000)  # two ticks, in which the old page would come back
+        assert page.title() == title
+    product.post(body(growing("s", [20])))
+    expect(lead(page)).to_contain_text("7 calls")
 
 
 def test_sorting_and_downloads_cover_sessions_that_are_not_loaded(product, page):
