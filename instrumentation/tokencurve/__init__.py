@@ -11,7 +11,7 @@
 
 from tokencurve._instrument import flush, instrument, outcome, record, uninstrument
 from tokencurve.core.headroom import Headroom
-from tokencurve.recording.session import assign, session
+from tokencurve.recording.session import assign, session, tags
 
 __all__ = [
     "Headroom",
@@ -21,5 +21,6 @@ __all__ = [
     "outcome",
     "record",
     "session",
+    "tags",
     "uninstrument",
 ]

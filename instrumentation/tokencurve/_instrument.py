@@ -22,9 +22,9 @@ from tokencurve.export.pipeline import Pipeline
 from tokencurve.export.shutdown import ExitHooks, sigterm_kills_at_once
 from tokencurve.formats.reply import Reply
 from tokencurve.hooks import PATCHES, patching
-from tokencurve.recording import calls
+from tokencurve.recording import calls, tagging
 from tokencurve.recording.calls import Call, Recorder
-from tokencurve.recording.session import current_scope
+from tokencurve.recording.scope import current_scope
 
 # The most that a slow collector can delay the app's exit. The spans are on disk by then.
 _EXIT_WAIT_SECONDS = 0.7
@@ -41,6 +41,7 @@ def instrument(
     endpoint: str | None = None,
     token: str | None = None,
     strategy: str | None = None,
+    tags: Mapping[str, object] | None = None,
     context_limits: Mapping[str, int] | None = None,
     on_low_headroom: Callable[[Headroom], object] | None = None,
 ) -> None:
@@ -53,6 +54,7 @@ def instrument(
         endpoint: The collector's base URL. Defaults to the one on this machine.
         token: The collector's ingest token, if it has one.
         strategy: The strategy of calls whose session() names none.
+        tags: Tags for every call, laid over those in TOKENCURVE_TAGS.
         context_limits: The most input tokens that each model accepts, by model name.
         on_low_headroom: Called as each call ends that leaves its conversation near or past
             the limit, so that the app can compact before the next.
@@ -64,6 +66,7 @@ def instrument(
     service = service or os.environ.get("OTEL_SERVICE_NAME") or attributes.DEFAULT_SERVICE
     resource = Resource({attributes.SERVICE: label(service)})
     strategy = label(strategy) if strategy else None
+    tagged = tagging.for_every_call(tags)
     monitor = None if on_low_headroom is None else _monitor_for(on_low_headroom)
     with _lock:
         replaced = None
@@ -71,7 +74,7 @@ def instrument(
             replaced, _pipeline = _pipeline, Pipeline(home, endpoint, token)
         key = token.encode() if token else load_key(home)
         calls.recorder = Recorder(
-            resource, strategy, limits, Fingerprinter(key), Linker(key), _emit, monitor
+            resource, strategy, tagged, limits, Fingerprinter(key), Linker(key), _emit, monitor
         )
         patching.apply(PATCHES)
         _exit_hooks.install()

@@ -12,7 +12,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import SettingsError
 
-from tokencurve.core.shared_settings import ENV_PREFIX
+from tokencurve.core.shared_settings import APP_VARIABLES, ENV_PREFIX
 from tokencurve_collector.errors import UserError
 
 # In a variable's name, this steps into a table: TOKENCURVE_ALERTS__NOTIFY.
@@ -26,6 +26,7 @@ _TABLES_BY_MODEL = ("aliases", "context_limits")
 def check_variable_names(settings: type[BaseModel]) -> None:
     """Raises on a misspelt variable, which pydantic-settings would ignore."""
     known = [ENV_PREFIX + name.upper().replace(".", NESTING) for name in _names(settings)]
+    known += APP_VARIABLES
     for name, given in os.environ.items():
         is_ours = name.startswith(ENV_PREFIX) and not _NOT_SETTINGS.search(f"{name}={given}")
         if is_ours and name not in known:

@@ -13,6 +13,9 @@ from platformdirs import user_data_path
 DEFAULT_PORT = 4418
 ENV_PREFIX = "TOKENCURVE_"
 CONFIG_NAME = "config.toml"
+# These describe one app, so they are not keys of config.toml, which a machine's apps share.
+TAGS_VARIABLE = f"{ENV_PREFIX}TAGS"
+APP_VARIABLES = (TAGS_VARIABLE,)
 
 
 def absolute(path: str | Path) -> Path:

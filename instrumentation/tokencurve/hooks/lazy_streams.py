@@ -9,7 +9,7 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from tokencurve.hooks.patching import Method
-from tokencurve.recording.session import (
+from tokencurve.recording.scope import (
     ScopeSwitch,
     async_generator_in_scope,
     current_scope,

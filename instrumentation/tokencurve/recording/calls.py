@@ -33,8 +33,8 @@ from tokencurve.formats.errors import classify_exception
 from tokencurve.formats.json_values import Json
 from tokencurve.formats.reply import Reply
 from tokencurve.formats.reply_text import ReplyStart
-from tokencurve.recording import held_contexts
-from tokencurve.recording.session import current_scope
+from tokencurve.recording import held_contexts, tagging
+from tokencurve.recording.scope import current_scope
 
 _SCOPE = InstrumentationScope(attributes.SCOPE)
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
@@ -50,6 +50,7 @@ class Recorder:
 
     resource: Resource
     strategy: str | None
+    tags: dict[str, str]  # as attributes
     context_limits: Mapping[str, int]
     fingerprinter: Fingerprinter
     linker: Linker
@@ -93,7 +94,7 @@ class Call:
             attributes.REQUEST_MODEL: model and label(model),
             attributes.STRATEGY: recorder.strategy,
             **(extra or {}),
-            **current_scope.get().attributes,
+            **tagging.merge(recorder.tags, current_scope.get().attributes),
         }
         self._links: Links | None = None
         self._resumable = False

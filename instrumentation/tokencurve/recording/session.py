@@ -1,38 +1,20 @@
-"""Says which conversation the calls in a block of code belong to."""
+"""Says which conversation the calls in a block of code belong to, and how they are tagged."""
 
-from __future__ import annotations
-
-import functools
-import inspect
 import math
 from bisect import bisect
-from collections.abc import AsyncGenerator, Callable, Generator, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 from hashlib import blake2s
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Never
 
 from tokencurve.core import attributes
 from tokencurve.core.attributes import label
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-
-
-class Scope(NamedTuple):
-    """The span attributes that the open `session()` blocks give to a call."""
-
-    attributes: dict[str, str]
-    opened_by: session | None
-    outer: Scope | None
+from tokencurve.recording import tagging
+from tokencurve.recording.scope import Block
 
 
-_OUTSIDE = Scope({}, None, None)
-current_scope: ContextVar[Scope] = ContextVar("tokencurve.scope", default=_OUTSIDE)
-
-
-class session:
-    """Tag the calls made inside a `with` block or a decorated function.
+class session(Block):
+    """Put the calls made inside a `with` block or a decorated function in one conversation.
 
     `session_id` names one conversation or agent run. `strategy` says how the app builds its
     prompt, and each further keyword is a tag. An inner block inherits what it leaves out.
@@ -43,110 +25,22 @@ class session:
     ) -> None:
         if "session_id" in tags:
             raise TypeError("Give the session id as the first argument: session(chat_id).")
-        if len(tags) > attributes.MAX_TAGS:
-            raise ValueError(f"A session takes at most {attributes.MAX_TAGS} tags.")
-        given = {attributes.SESSION_ID: session_id, attributes.STRATEGY: strategy}
-        given |= {attributes.TAG_PREFIX + label(name): tag for name, tag in tags.items()}
-        self._attributes = {
-            name: label(str(value)) for name, value in given.items() if value is not None
-        }
-
-    def _scope(self) -> Scope:
-        outer = current_scope.get()
-        return Scope(outer.attributes | self._attributes, self, outer)
-
-    def __enter__(self) -> None:
-        current_scope.set(self._scope())
-
-    def __exit__(self, *_: object) -> None:
-        # ContextVar.reset() would fail here: one object may be open in many tasks, and a generator
-        # may be closed in a task that never entered it.
-        scope: Scope | None = current_scope.get()
-        while scope and scope.opened_by is not self:
-            scope = scope.outer
-        if scope and scope.outer:
-            current_scope.set(scope.outer)
-
-    def __call__(self, function: Function) -> Function:
-        def run(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return function(*args, **kwargs)
-
-        async def run_async(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return await function(*args, **kwargs)
-
-        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            return (yield from generator_in_scope(self._scope(), function(*args, **kwargs)))
-
-        wrapper: Callable[..., Any] = run
-        if inspect.iscoroutinefunction(function):
-            wrapper = run_async
-        elif inspect.isgeneratorfunction(function):
-            wrapper = generate
-        elif inspect.isasyncgenfunction(function):
-            wrapper = async_generator_in_scope(self._scope, function)
-        return cast(Function, functools.wraps(function)(wrapper))
+        self._attributes = tagging.to_attributes(tags, "session()")
+        for name, value in ((attributes.SESSION_ID, session_id), (attributes.STRATEGY, strategy)):
+            if value is not None:
+                self._attributes[name] = label(str(value))
 
 
-class ScopeSwitch:
-    """Switches to a generator's own scope for one step, and back to its consumer's afterwards."""
+class tags(Block):
+    """Tag the calls made inside a `with` block or a decorated function, in a session or not.
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    Each keyword is a tag, such as `tags(feature="title")`. It replaces an outer tag of that name.
+    """
 
-    def __enter__(self) -> None:
-        self._consumer_scope = current_scope.get()
-        if self._consumer_scope is not self._scope:
-            current_scope.set(self._scope)
-
-    def __exit__(self, *_: object) -> None:
-        self._scope = current_scope.get()
-        if self._consumer_scope is not self._scope:
-            current_scope.set(self._consumer_scope)
-
-
-def generator_in_scope(
-    scope: Scope, source: Generator[Item, Any, Any]
-) -> Generator[Item, Any, Any]:
-    switch = ScopeSwitch(scope)
-    resume: Callable[[Any], Item] = source.send
-    sent: Any = None
-    while True:
-        try:
-            with switch:
-                item = resume(sent)
-        except StopIteration as stop:
-            return stop.value
-        try:
-            resume, sent = source.send, (yield item)
-        except BaseException as thrown:  # GeneratorExit too, which closes the source
-            resume, sent = source.throw, thrown
-
-
-def async_generator_in_scope(
-    get_scope: Callable[[], Scope], function: Callable[..., AsyncGenerator[Item, Any]]
-) -> Callable[..., AsyncGenerator[Item, Any]]:
-    async def generate(*args: Any, **kwargs: Any) -> AsyncGenerator[Item, Any]:
-        switch, source = ScopeSwitch(get_scope()), function(*args, **kwargs)
-        resume: Callable[[Any], Any] = source.asend
-        sent: Any = None
-        while True:
-            try:
-                with switch:
-                    item = await resume(sent)
-            except StopAsyncIteration:
-                return
-            try:
-                resume, sent = source.asend, (yield item)
-            except GeneratorExit:
-                with switch:
-                    await source.aclose()
-                raise
-            except BaseException as thrown:
-                resume, sent = source.athrow, thrown
-
-    return generate
+    def __init__(self, /, *unnamed: Never, **tags: object) -> None:
+        if unnamed:
+            raise TypeError('tags() takes keywords, such as tags(feature="title") or tags(**mine).')
+        self._attributes = tagging.to_attributes(tags, "tags()")
 
 
 def assign(
