@@ -41,11 +41,17 @@ PROVIDER_COST_USD = "tokencurve.usage.provider_cost_usd"
 # True on a background response. Two such spans with one RESPONSE_ID are the same call.
 BACKGROUND = "tokencurve.background"
 OUTCOME_PREFIX = "tokencurve.outcome."
+UNCOUNTED_KIND = "tokencurve.uncounted.kind"
+UNCOUNTED_NAME = "tokencurve.uncounted.name"
 
 # The instrumentation scope of the shim's spans.
 SCOPE = "tokencurve"
 # The OPERATION of a span that carries outcomes and is not a model call.
 OUTCOME = "tokencurve.outcome"
+# The OPERATION of a span that names traffic which cannot be counted, and its UNCOUNTED_KINDs.
+UNCOUNTED = "tokencurve.uncounted"
+UNCOUNTED_API = "api"
+UNCOUNTED_ENDPOINT = "endpoint"
 # Values of ERROR.
 OVERFLOW = "context_overflow"
 HTTP_ERROR_PREFIX = "http_"

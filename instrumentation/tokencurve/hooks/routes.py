@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tokencurve.core.hosts import identify
 from tokencurve.core.prompt import Prompt
 from tokencurve.formats.json_values import Json, text
-from tokencurve.hooks.uncounted import warn_uncounted
+from tokencurve.hooks.uncounted import report_uncounted
 from tokencurve.recording.background import call_class
 from tokencurve.recording.calls import Call, ReadReply, Recorder
 
@@ -48,6 +48,6 @@ class Routes:
                 return route
         for uncounted, api in self._uncounted.items():
             if re.fullmatch(uncounted, request):
-                warn_uncounted(api)
+                report_uncounted(api)
                 break
         return None
