@@ -21,12 +21,19 @@ class Alert(msgspec.Struct):
     context_tokens: int | None = None
     context_limit: int | None = None
     turns_left: int | None = None
-    cost_nano: int | None = None  # the session's or the day's, so far
+    cost_nano: int | None = None  # the session's or the period's, so far
     budget_nano: int | None = None
     cache_hit_ratio: float | None = None
     usual_hit_ratio: float | None = None
     recovered_us: int | None = None
     second_key: int | None = None
+    tags: str | None = None  # the session's or the group's, encoded as a call's are
+    period: str | None = None  # the "hour", "day" or "month" that a spend alert is about
+    each_tag: str | None = None  # the tag's name, where each of its values has the budget
+    forecast_nano: int | None = None  # for the whole period
+    usual_nano: int | None = None  # what that hour usually costs
+    driver_nano: int | None = None  # how much of the excess the named group accounts for
+    budget_key: int | None = None  # shared by the alerts of one budget in one period
 
     @property
     def fill(self) -> float | None:

@@ -27,7 +27,7 @@ from tokencurve_collector.model.series import SERIES_FIELDS
 from tokencurve_collector.model.totals import TOTAL_NAMES, MissTotals
 
 # The newest migration. Read commands compare this, to avoid loading Alembic.
-REVISION = "0003"
+REVISION = "0004"
 # Every time zone's midnight falls on a quarter hour, so these add up to exact local days.
 BUCKET_US = 15 * 60 * 10**6
 
@@ -182,6 +182,15 @@ pruning = Table(
     *_required(BigInteger, "cutoff_us", "finished_us", "refused_calls"),
 )
 
+# Traffic that was seen and could not be counted. There is no count, so a resend changes nothing.
+uncounted = Table(
+    "tokencurve_uncounted",
+    metadata,
+    _key("key"),
+    *_required(Text, "service", "kind", "name"),
+    *_required(BigInteger, "last_us"),
+)
+
 alerts = Table(
     "tokencurve_alerts",
     metadata,
@@ -193,6 +202,8 @@ alerts = Table(
     *_optional(BigInteger, "cost_nano", "budget_nano"),
     *_optional(Double, "cache_hit_ratio", "usual_hit_ratio"),
     *_optional(BigInteger, "recovered_us", "second_key"),
+    *_optional(Text, "tags", "period", "each_tag"),
+    *_optional(BigInteger, "forecast_nano", "usual_nano", "driver_nano", "budget_key"),
     Index("ix_tokencurve_alerts_second", "second_key"),
     Index("ix_tokencurve_alerts_raised", "raised_us"),
 )
