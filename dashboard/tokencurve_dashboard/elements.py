@@ -11,6 +11,7 @@ from plotly.graph_objects import Figure
 from tokencurve_collector.reports.common.advice import Advice
 from tokencurve_collector.reports.common.columns import COLUMNS
 from tokencurve_collector.reports.common.config_hints import ConfigHint
+from tokencurve_collector.reports.uncounted import Finding
 from tokencurve_dashboard import server, url_parameters
 
 
@@ -59,6 +60,13 @@ def config_hint(hint: ConfigHint | None) -> None:
 def advice_cards(advice: Sequence[Advice]) -> None:
     if advice:
         st.html(f'<div class="tc-findings">{"".join(map(_advice_card, advice))}</div>')
+
+
+def uncounted_cards(findings: Sequence[Finding]) -> None:
+    if findings:
+        heading("Not counted")
+        cards = (f"<div><b>{escape(problem)}</b>{escape(fix)}</div>" for problem, fix in findings)
+        st.html(f'<div class="tc-findings">{"".join(cards)}</div>')
 
 
 def _advice_card(advice: Advice) -> str:

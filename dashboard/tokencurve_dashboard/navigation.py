@@ -11,7 +11,7 @@ import streamlit as st
 from tokencurve.core.shared_settings import DEFAULT_PORT
 from tokencurve_collector.errors import NoDataYetError, UserError
 from tokencurve_collector.model.filters import Filters
-from tokencurve_collector.reports import status
+from tokencurve_collector.reports import status, uncounted
 from tokencurve_collector.reports.common.data_source import Connection
 from tokencurve_dashboard import controls, elements, server, url_parameters
 from tokencurve_dashboard.pages import (
@@ -135,3 +135,5 @@ def _welcome() -> None:
     )
     st.code(f"import tokencurve\n\ntokencurve.instrument(service='my-app'{endpoint})")
     elements.note("To look around first, run: tokencurve up --demo")
+    with suppress(NoDataYetError), server.site.source.connect() as connection:
+        elements.uncounted_cards(uncounted.build(connection, Filters()))

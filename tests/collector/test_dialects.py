@@ -291,7 +291,7 @@ def test_anthropics_spans_do_not_count_a_search_loop_as_context():
 def test_an_outcome_from_another_language():
     raw = {"gen_ai.operation.name": "tokencurve.outcome", "tokencurve.outcome.resolved": True}
     spans = [foreign(raw | {"session.id": "s"}), span(session_id="s"), foreign(raw)]
-    [call], [outcome], response = decode(Export(body(spans, scope="app")))
+    [call], [outcome], response, _ = decode(Export(body(spans, scope="app")))
     assert (outcome.session_key, outcome.name, outcome.figure) == (call.session_key, "resolved", 1)
     assert response.partial_success.rejected_spans == 1
 

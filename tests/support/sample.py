@@ -24,7 +24,7 @@ AWKWARD = ["=SUM(A1)", "'=1", "''@x", "'plain", " -1 ", "null", 'a,"b";c', "\\n"
 
 
 def store_sample(database, start=DECEMBER_FIRST):
-    calls, outcomes, _ = decode(Export(body(_spans(start))))
+    calls, outcomes, *_ = decode(Export(body(_spans(start))))
     calls[0].superseded_ids = b"\x80" + bytes(15)
     calls[-1].corrected_start_us = calls[-1].start_us - 600 * 10**6
     Writer(database).write(calls, outcomes, alert_targets=None)

@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.ingest.clock_skew import ClockCheck
 from tokencurve_collector.model.call import Call, Outcome
+from tokencurve_collector.model.uncounted import Uncounted
 from tokencurve_collector.sources.otlp.decoding import (
     MAX_BODY_BYTES,
     Export,
@@ -50,7 +51,7 @@ class _Job(NamedTuple):
 class IngestQueue:
     """One thread decodes and writes. A second would only compete with it for the GIL."""
 
-    def __init__(self, store: Callable[[list[Call], list[Outcome]], int]) -> None:
+    def __init__(self, store: Callable[[list[Call], list[Outcome], list[Uncounted]], int]) -> None:
         """`store` returns the time before which it takes no calls."""
         self.counts: Counter[str] = Counter()
         self._store = store
@@ -114,10 +115,11 @@ class IngestQueue:
     def _commit(self, jobs: list[_Job]) -> None:
         calls = [call for job in jobs for call in job.received.calls]
         outcomes = [outcome for job in jobs for outcome in job.received.outcomes]
+        uncounted = [each for job in jobs for each in job.received.uncounted]
         cutoff_us = 0
         try:
-            if calls or outcomes:
-                cutoff_us = self._store(calls, outcomes)
+            if calls or outcomes or uncounted:
+                cutoff_us = self._store(calls, outcomes, uncounted)
                 self._fault = None
         except Exception as error:
             if not isinstance(error, UserError) and len(jobs) > 1:

@@ -11,6 +11,7 @@ from tokencurve.export.spool import Spool
 from tokencurve_collector.errors import NoDataYetError, UserError
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.totals import Totals
+from tokencurve_collector.reports import uncounted
 from tokencurve_collector.reports.common import config_hints, sentences
 from tokencurve_collector.reports.common.config_hints import ConfigHint
 from tokencurve_collector.reports.common.data_source import DataSource
@@ -101,4 +102,6 @@ def _stored_lines(connection: Connection, alert_targets: int) -> list[Line]:
         lines.append(Line("Pruned", f"before {utc_minute(cutoff_us)}; {refused} refused"))
     undelivered = alerts.undelivered(connection)
     lines.append(Line("Alerts", f"{counted(alert_targets, 'target')}, {undelivered:,} undelivered"))
+    for finding in uncounted.build(connection, Filters(cutoff_us)):
+        lines += [Line("Uncounted", finding.problem), Line("", finding.fix)]
     return lines

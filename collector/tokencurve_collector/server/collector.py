@@ -17,9 +17,11 @@ from tokencurve_collector.alerts.sender import AlertSender
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.ingest import maintenance
 from tokencurve_collector.ingest.queue import IngestQueue
+from tokencurve_collector.ingest.uncounted import UncountedWriter
 from tokencurve_collector.ingest.writer import Writer
 from tokencurve_collector.model.alert import Alert
 from tokencurve_collector.model.call import Call, Outcome
+from tokencurve_collector.model.uncounted import Uncounted
 from tokencurve_collector.server import http, price_updates, spool_pickup
 from tokencurve_collector.server import settings as configuration
 from tokencurve_collector.server.periodic import STOP_WAIT_SECONDS, PeriodicTask
@@ -40,6 +42,7 @@ class _LiveWriter:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._started_with, self._database = settings, database
         self._writer = Writer(database)
+        self._uncounted = UncountedWriter(database)
         self._senders: dict[int, PeriodicTask] = {}
         self._has_live_calls = False
         self._configuring = threading.Lock()
@@ -56,8 +59,13 @@ class _LiveWriter:
         for task in (*self._tasks, *self._senders.values()):
             task.close()
 
-    def __call__(self, calls: list[Call], outcomes: Sequence[Outcome]) -> int:
+    def __call__(
+        self, calls: list[Call], outcomes: Sequence[Outcome], uncounted: Sequence[Uncounted]
+    ) -> int:
         self._reload_config()
+        self._uncounted.write(uncounted)
+        if not (calls or outcomes):
+            return 0
         written = self._writer.write(calls, outcomes, alert_targets=self._senders)
         now_us = time.time_ns() // 1000
         if any(is_fresh(call, now_us) for call in reversed(calls)):
@@ -100,6 +108,7 @@ class _LiveWriter:
         self._senders = senders
         for task in earlier.values():
             task.close()
+        self._uncounted.ignore(settings.ignore_uncounted)
 
     def _reload_config(self) -> bool:
         """Applies changed prices, limits, alerts and retention. False while the file is faulty."""

@@ -1,6 +1,8 @@
 """OTLP over gRPC, for exporters that speak nothing else."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
 
@@ -23,19 +25,19 @@ def start_server(ingest: IngestQueue, token: str | None, host: str, port: int) -
         admit(context)
         return b""
 
-    def store(body: bytes, context: grpc.ServicerContext) -> bytes:
+    def store(body: bytes, context: grpc.ServicerContext, *, is_logs: bool = False) -> bytes:
         admit(context)
         try:
-            return ingest.submit(Export(body)).result().SerializeToString()
+            return ingest.submit(Export(body, is_logs=is_logs)).result().SerializeToString()
         except UndecodableError as refusal:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(refusal))
         except BusyError as refusal:
             context.abort(grpc.StatusCode.UNAVAILABLE, str(refusal))
 
     listen(host, port, "--grpc-port").close()  # gRPC's own complaint is a page of C++
-    services = {
+    services: dict[str, Callable[[bytes, grpc.ServicerContext], bytes]] = {
         "trace.v1.TraceService": store,
-        "logs.v1.LogsService": discard,
+        "logs.v1.LogsService": partial(store, is_logs=True),
         "metrics.v1.MetricsService": discard,
     }
     handlers = [

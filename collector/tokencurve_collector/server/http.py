@@ -58,6 +58,9 @@ def create_app(
     async def store(export: Export) -> Message:
         return await asyncio.wrap_future(ingest.submit(export))
 
+    async def note_logs(export: Export) -> Message:
+        return await store(export._replace(is_logs=True))
+
     async def health(_: Request) -> Response:
         return PlainTextResponse("ok\n")
 
@@ -69,7 +72,7 @@ def create_app(
     return Starlette(
         routes=[
             _export_route("/v1/traces", store, budget),
-            _export_route("/v1/logs", _discard, budget),
+            _export_route("/v1/logs", note_logs, budget),
             _export_route("/v1/metrics", _discard, budget),
             Route("/healthz", health),
             Route("/metrics", metrics),

@@ -54,6 +54,7 @@ class Settings(CatalogConfig):
     retention_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
     price_update_hours: Annotated[int, Field(ge=1, le=8760)] | None = None
     price_list_url: WebUrl | None = None  # genai-prices' own, unless set
+    ignore_uncounted: list[str] = Field([])  # services, APIs, endpoints or scopes
     alerts: AlertConfig = AlertConfig()
 
     @property

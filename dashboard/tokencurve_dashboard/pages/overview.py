@@ -3,7 +3,7 @@
 import streamlit as st
 
 from tokencurve_collector.model.filters import Filters
-from tokencurve_collector.reports import summary
+from tokencurve_collector.reports import summary, uncounted
 from tokencurve_collector.reports.common import sentences
 from tokencurve_collector.reports.common.data_source import Connection
 from tokencurve_collector.text import formatting
@@ -17,7 +17,9 @@ def draw(connection: Connection, filters: Filters) -> None:
     report = summary.build(connection, filters)
     totals = report.totals
     elements.headline(report.headline)
+    findings = uncounted.build(connection, filters)
     if not totals.calls:
+        elements.uncounted_cards(findings)
         return
     elements.note(*report.notes)
     reasoning_tokens = totals.reasoning_tokens if totals.measured else None
@@ -34,6 +36,7 @@ def draw(connection: Connection, filters: Filters) -> None:
         if report.advice:
             elements.heading("To fix first")
             elements.advice_cards(report.advice)
+        elements.uncounted_cards(findings)
         tables.draw(report.at_risk_table)
     if totals.cost_usd:
         timeline = summary.cost_over_time(connection, filters, viewer_zone())

@@ -4,13 +4,16 @@ import gzip
 import io
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from tokencurve.core import attributes
 from tokencurve_collector.model.call import Call, Outcome
+from tokencurve_collector.model.uncounted import Reason, Uncounted
+from tokencurve_collector.sources.otlp import uncounted
 from tokencurve_collector.sources.otlp.dialects import SESSION_KEYS
 from tokencurve_collector.sources.otlp.json_encoding import JSON
 from tokencurve_collector.sources.otlp.protobuf_encoding import PROTOBUF
@@ -34,30 +37,59 @@ class Export(NamedTuple):
     is_json: bool = False
     encoding: str = "identity"
     sent_us: int | None = None  # by the sender's clock, where it says
+    is_logs: bool = False  # these give no calls, and are read only to name their senders
 
 
 class Received(NamedTuple):
     calls: list[Call]
     outcomes: list[Outcome]
     response: ExportTraceServiceResponse
+    uncounted: list[Uncounted]
 
 
 def decode(export: Export) -> Received:
     """One bad span is reported as a partial success, and does not sink the others."""
     encoding = JSON if export.is_json else PROTOBUF
-    received, now_ns = Received([], [], ExportTraceServiceResponse()), time.time_ns()
-    calls, outcomes, response = received
-    for origin, spans in _scopes(_decompress(export.body, export.encoding), encoding):
-        for encoded in spans:
-            try:
-                if isinstance(found := read_span(_parse(encoded, encoding), origin, now_ns), Call):
-                    calls.append(found)
-                else:
-                    outcomes += found
-            except BadSpanError as fault:
-                response.partial_success.rejected_spans += 1
-                response.partial_success.error_message = f"A span was refused: {fault}."
+    received, now_ns = Received([], [], ExportTraceServiceResponse(), []), time.time_ns()
+    if export.is_logs:
+        with suppress(ValueError, UndecodableError, TooLargeError):  # they are dropped either way
+            resources = encoding.resource_logs(_decompress(export.body, export.encoding))
+            for origin, records in _scopes(resources, encoding):
+                reason = uncounted.reason_for_logs(records)
+                received.uncounted.append(uncounted.of_sender(origin, reason, now_ns))
+        return received
+    try:
+        resources = encoding.resource_spans(_decompress(export.body, export.encoding))
+    except ValueError:
+        # The libraries' messages quote the body, which may hold a prompt.
+        message = f"The body is not an OTLP trace export in {encoding.name}."
+        raise UndecodableError(message) from None
+    for origin, spans in _scopes(resources, encoding):
+        _read_scope(received, origin, spans, encoding, now_ns)
     return received
+
+
+def _read_scope(
+    received: Received, origin: Origin, spans: Any, encoding: Encoding, now_ns: int
+) -> None:
+    calls, outcomes, response, seen = received
+    earlier_calls, reason = len(calls), None
+    for encoded in spans:
+        try:
+            if isinstance(found := read_span(_parse(encoded, encoding), origin, now_ns), Call):
+                calls.append(found)
+            elif isinstance(found, list):
+                outcomes += found
+            else:
+                seen.append(found)
+        except BadSpanError as fault:
+            response.partial_success.rejected_spans += 1
+            response.partial_success.error_message = f"A span was refused: {fault}."
+            reason = Reason.REFUSED
+    if not reason and len(calls) == earlier_calls and origin.scope != attributes.SCOPE:
+        reason = uncounted.reason_for_spans(spans, encoding)
+    if reason:
+        seen.append(uncounted.of_sender(origin, reason, now_ns))
 
 
 def _decompress(body: bytes, encoding: str) -> bytes:
@@ -78,20 +110,15 @@ def _decompress(body: bytes, encoding: str) -> bytes:
     return body
 
 
-def _scopes(body: bytes, encoding: Encoding) -> Iterator[tuple[Origin, Any]]:
-    try:
-        resources = encoding.resource_spans(body)
-    except ValueError:
-        # The libraries' messages quote the body, which may hold a prompt.
-        message = f"The body is not an OTLP trace export in {encoding.name}."
-        raise UndecodableError(message) from None
+def _scopes(resources: Iterable[Any], encoding: Encoding) -> Iterator[tuple[Origin, Any]]:
     for resource_spans in resources:
         given = {each.key: each.value for each in resource_spans.resource.attributes}
         service = given[attributes.SERVICE].string_value if attributes.SERVICE in given else ""
         service = service or attributes.DEFAULT_SERVICE
         session_id = next((encoding.scalar(given[k]) for k in SESSION_KEYS if k in given), None)
         for each in resource_spans.scope_spans:
-            yield Origin(service, each.scope.name, session_id, encoding.scalar), each.spans
+            if each.spans:
+                yield Origin(service, each.scope.name, session_id, encoding.scalar), each.spans
 
 
 def _parse(encoded: Any, encoding: Encoding) -> Span:

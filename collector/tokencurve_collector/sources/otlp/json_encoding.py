@@ -100,6 +100,21 @@ class _Export(_Camel, frozen=True):
     snake_case: None = field(name="resource_spans", default=None)
 
 
+class _ScopeLogs(_Camel, frozen=True):
+    scope: _Scope = _Scope()
+    spans: tuple[Raw, ...] = field(name="logRecords", default=())
+
+
+class _ResourceLogs(_Camel, frozen=True):
+    resource: _Resource = _Resource()
+    scope_spans: tuple[_ScopeLogs, ...] = field(name="scopeLogs", default=())
+
+
+class _LogsExport(_Camel, frozen=True):
+    resource_logs: tuple[_ResourceLogs, ...] = ()
+    snake_case: None = field(name="resource_logs", default=None)
+
+
 def _parser(kind: type[Node]) -> Callable[[bytes | Raw], Node]:
     decode = Decoder(kind, strict=False).decode
 
@@ -155,11 +170,12 @@ def _scalar(value: _Value) -> Scalar:
     return value.bool_value if value.double_value is None else value.double_value
 
 
-_parse_export = _parser(_Export)
+_parse_export, _parse_logs = _parser(_Export), _parser(_LogsExport)
 
 JSON = Encoding(
     "JSON",
     lambda body: _parse_export(body or b"{}").resource_spans,
+    lambda body: _parse_logs(body or b"{}").resource_logs,
     cast(Callable[[Any], Span], _parser(_Span)),
     _scalar,
 )

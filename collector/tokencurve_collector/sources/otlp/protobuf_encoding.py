@@ -64,6 +64,10 @@ def _scalar(value: Any) -> Scalar:
 
 _parse_export = _parser("TracesData")
 
-PROTOBUF = Encoding(
-    "protobuf", lambda body: _parse_export(body).resource_spans, _parser("Span"), _scalar
-)
+
+def _resources(body: bytes) -> Any:
+    """Logs have the same field numbers as traces, down to their records."""
+    return _parse_export(body).resource_spans
+
+
+PROTOBUF = Encoding("protobuf", _resources, _resources, _parser("Span"), _scalar)

@@ -15,6 +15,7 @@ from tokencurve.core.session_links import Links
 from tokencurve_collector.model.call import CALL_FIELDS, Call, Outcome, encode_tags
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.model.series import AWAITED, SERIES_FIELDS, Series, series_of
+from tokencurve_collector.model.uncounted import Reason, Uncounted
 from tokencurve_collector.sources import value_limits
 from tokencurve_collector.sources.otlp import dialects
 from tokencurve_collector.sources.otlp.dialects.dialect import ELAPSED_SECONDS, OMITS_ZERO_READS
@@ -41,7 +42,7 @@ _LISTED = frozenset({*_CALL_READERS, *_SERIES_READERS, *_ALSO_READ, *dialects.KE
 _PREFIXES = (attributes.TAG_PREFIX, attributes.OUTCOME_PREFIX)
 
 
-def read_span(span: Span, origin: Origin, now_ns: int) -> Call | list[Outcome]:
+def read_span(span: Span, origin: Origin, now_ns: int) -> Call | Uncounted | list[Outcome]:
     """A span that is not a model call gives its outcomes, which most have none of."""
     given = span.attributes
     if attributes.OPERATION not in given and dialects.SIGNS.isdisjoint(given):
@@ -59,8 +60,8 @@ def read_span(span: Span, origin: Origin, now_ns: int) -> Call | list[Outcome]:
         return _read_outcomes(span, origin, found, prefixed, now_ns)
     if origin.scope != attributes.SCOPE:
         dialects.translate(found, span, origin)
-    if found.get(attributes.OPERATION) not in dialects.MODEL_CALLS:
-        return []
+    if (operation := found.get(attributes.OPERATION)) not in dialects.MODEL_CALLS:
+        return _read_uncounted(span, origin, now_ns) if operation == attributes.UNCOUNTED else []
     if attributes.ERROR in found or has_failed(span):
         read_failure(found, span)
     call = _read_call(span, origin, found, now_ns)
@@ -163,6 +164,18 @@ def _read_outcomes(
             raise BadSpanError("an outcome is not a number within range")
         outcomes.append(Outcome(session_key, key, at_us, float(figure)))
     return outcomes
+
+
+def _read_uncounted(span: Span, origin: Origin, now_ns: int) -> Uncounted:
+    given = span.attributes
+    kind, what = (
+        name(key, origin.scalar(given[key])) if key in given else None
+        for key in (attributes.UNCOUNTED_KIND, attributes.UNCOUNTED_NAME)
+    )
+    if not what or kind not in (Reason.API, Reason.ENDPOINT):
+        raise BadSpanError("it does not say what traffic is uncounted")
+    service = name(attributes.SERVICE, origin.service) or attributes.DEFAULT_SERVICE
+    return Uncounted(service, Reason(kind), what, min(span.start_time_unix_nano, now_ns) // 1000)
 
 
 def _with_prefix(prefix: str, prefixed: Found) -> Found:

@@ -50,6 +50,7 @@ class Encoding(NamedTuple):
 
     name: str
     resource_spans: Callable[[bytes], Iterable[Any]]  # raises ValueError
+    resource_logs: Callable[[bytes], Iterable[Any]]  # the same, with log records for spans
     span: Callable[[Any], Span]  # raises ValueError
     scalar: Callable[[Any], Scalar]
 

@@ -1,12 +1,14 @@
-"""What is missing from the data: pruned calls, and calls with no price."""
+"""What is missing from the data: pruned calls, calls with no price, and uncounted traffic."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from tokencurve_collector.model.filters import Filters
+from tokencurve_collector.model.uncounted import Reason, Uncounted
 from tokencurve_collector.store.queries.filters import on_names, on_time
-from tokencurve_collector.store.schema import buckets, pruning, series
+from tokencurve_collector.store.schema import buckets, pruning, series, uncounted
 
 
 class UnpricedModel(NamedTuple):
@@ -23,6 +25,25 @@ def cutoff_us(connection: Connection) -> int:
 def refused_calls(connection: Connection) -> int:
     """How many calls arrived from before the cut-off."""
     return connection.scalar(select(pruning.c.refused_calls)) or 0
+
+
+def uncounted_since(connection: Connection, since_us: int, service: str | None) -> list[Uncounted]:
+    """The latest first."""
+    query = (
+        select(uncounted)
+        .where(uncounted.c.last_us >= since_us, *on_names(Filters(service=service), uncounted))
+        .order_by(uncounted.c.last_us.desc(), uncounted.c.name)
+    )
+    rows = connection.execute(query)
+    return [Uncounted(row.service, Reason(row.kind), row.name, row.last_us) for row in rows]
+
+
+def call_senders(connection: Connection) -> dict[str, set[str]]:
+    """Each service that has given a call, with the instrumentation scopes that did."""
+    senders = defaultdict(set)
+    for row in connection.execute(select(series.c.service, series.c.source).distinct()):
+        senders[row.service].add(row.source)
+    return dict(senders)
 
 
 def unpriced_models(connection: Connection, filters: Filters) -> list[UnpricedModel]:

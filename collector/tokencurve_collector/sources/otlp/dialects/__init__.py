@@ -25,7 +25,7 @@ from tokencurve_collector.sources.otlp.dialects.dialect import Dialect
 from tokencurve_collector.sources.otlp.dialects.endpoints import Endpoint
 from tokencurve_collector.sources.otlp.spans import Found, Origin, Span
 
-__all__ = ["KEYS", "MODEL_CALLS", "SESSION_KEYS", "SIGNS", "Endpoint", "translate"]
+__all__ = ["KEYS", "KIND_KEYS", "MODEL_CALLS", "SESSION_KEYS", "SIGNS", "Endpoint", "translate"]
 
 # Where a span fits two, the earlier wins.
 _DIALECTS = (
@@ -67,6 +67,8 @@ KEYS = _MARKS.union(
     *(translator.keys for translator in _TRANSLATORS),
     *(dialect.also_reads for dialect in _DIALECTS),
 )
+# A span with one of these is from a tool whose calls we can tell from its other spans.
+KIND_KEYS = _MARKS.union(common.KIND_KEYS)
 # A model call that does not name its operation has at least one of these.
 SIGNS = _MARKS.union(common.SIGNS, claude_code.SIGNS)
 

@@ -72,7 +72,8 @@ NAMES = {
     TOTAL_TOKENS: ("llm.usage.total_tokens",),
     HTTP_STATUS: ("http.status_code",),
 }
-ALSO_READS = (_TRACELOOP_KIND, LOGFIRE_KIND, ERROR_TEXT)
+KIND_KEYS = (_TRACELOOP_KIND, LOGFIRE_KIND)
+ALSO_READS = (*KIND_KEYS, ERROR_TEXT)
 SIGNS = frozenset({_REQUEST_TYPE, attributes.REQUEST_MODEL, attributes.RESPONSE_MODEL})
 
 
