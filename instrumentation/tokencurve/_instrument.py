@@ -95,6 +95,17 @@ def uninstrument() -> None:
         _pipeline = None
 
 
+class Instrumentor:
+    """What `opentelemetry-instrument` loads. The options that it passes are not for us."""
+
+    def instrument(self, **_: object) -> None:
+        if calls.recorder is None:  # the app's own options stand
+            instrument()
+
+    def uninstrument(self, **_: object) -> None:
+        uninstrument()
+
+
 def flush(timeout_seconds: float = 10) -> bool:
     """Wait until the collector has committed every ended call, or else keep them on disk.
 

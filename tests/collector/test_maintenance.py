@@ -23,8 +23,8 @@ from tests.support.spans import (
     write,
 )
 from tokencurve.core.fingerprint import Fingerprint
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.analysis import cache
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.ingest import maintenance
 from tokencurve_collector.ingest.writer import Writer

@@ -9,9 +9,9 @@ from tokencurve.core import price_list
 from tokencurve.core.caching import cache_rules, rules_of
 from tokencurve.core.model_limits import listed_limits
 from tokencurve.core.model_lookup import ModelFinder
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.analysis.catalog.call_costs import Catalog
 from tokencurve_collector.analysis.catalog.call_limits import Limits
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 
 CATALOG = Catalog()
 MODELS = ModelFinder(price_list.installed())

@@ -14,8 +14,8 @@ import tokencurve
 from tests.support.servers import eventually, free_port
 from tests.support.spans import body, received, span
 from tokencurve.core import price_list
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.analysis.catalog.call_costs import Catalog
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.server import price_updates
 from tokencurve_collector.server.settings import Settings

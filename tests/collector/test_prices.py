@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from tests.support.spans import DECEMBER_FIRST, exported, received, span, write
 from tokencurve.core import price_list
 from tokencurve.core.model_lookup import ModelFinder
-from tokencurve_collector.analysis.catalog import call_costs
+from tokencurve.core.pricing import call_costs
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.analysis.catalog.call_costs import Catalog
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 from tokencurve_collector.ingest import maintenance
 from tokencurve_collector.ingest.writer import Writer
 

@@ -6,8 +6,8 @@ import tokencurve
 from tests.support.clients import anthropic_client
 from tests.support.provider import Provider
 from tests.support.spans import write
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.analysis.catalog.call_costs import Catalog
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 from tokencurve_collector.demo.model import Model, prose
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.model.filters import Filters

@@ -8,11 +8,11 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, select, tuple_, update
 
 from tokencurve.core.attributes import SCOPE
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.alerts import outbox, rules
 from tokencurve_collector.alerts.thresholds import AlertConfig, Thresholds
 from tokencurve_collector.analysis.catalog.call_costs import Catalog
 from tokencurve_collector.analysis.catalog.call_limits import LearnedLimit
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 from tokencurve_collector.analysis.session_inference import MAX_PAUSE_US
 from tokencurve_collector.ingest import clock_skew, deduplication, inferred_sessions
 from tokencurve_collector.ingest.batch import Batch

@@ -10,20 +10,12 @@ import msgspec
 from msgspec.structs import astuple
 
 from tokencurve.core import attributes, headroom
-from tokencurve.core.attributes import HTTP_ERROR_PREFIX, OVERFLOW
+from tokencurve.core.billed_parts import BilledPart
+from tokencurve.core.money import NANO_PER_USD as NANO_PER_USD
 from tokencurve.core.session_links import Links
 from tokencurve_collector.model.fields import Field, Kind, Merge, SetBy, declared_fields
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.model.series import Series
-
-# Money is counted in whole billionths of a dollar, so that sums do not drift.
-NANO_PER_USD = 10**9
-
-# Where a call's cost came from.
-PROVIDER = "provider"
-CONFIG = "config"
-CATALOG = "catalog"
-ESTIMATE = "estimate"
 
 # The cache verdict of a call whose miss, if it is one, has no cause that can be seen.
 UNKNOWN_CAUSE = "unknown"
@@ -235,8 +227,7 @@ class Call(StoredCall, gc=False, kw_only=True):
 
     @property
     def refused(self) -> bool:
-        """The provider said no, so missing usage means that nothing was billed."""
-        return self.error is not None and self.error.startswith((HTTP_ERROR_PREFIX, OVERFLOW))
+        return attributes.is_refusal(self.error)
 
 
 class Outcome(msgspec.Struct, gc=False):
@@ -248,38 +239,12 @@ class Outcome(msgspec.Struct, gc=False):
     figure: float
 
 
-class BilledPart(msgspec.Struct, omit_defaults=True, gc=False):
-    """One pass of one model, in the units of genai-prices. Each count includes those under it."""
-
-    model: str | None = None
-    input_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    cache_write_1h_tokens: int = 0
-    output_tokens: int = 0
-    output_reasoning_tokens: int = 0
-    input_audio_tokens: int = 0
-    input_image_tokens: int = 0
-    input_video_tokens: int = 0
-    cache_audio_read_tokens: int = 0
-    cache_image_read_tokens: int = 0
-    output_audio_tokens: int = 0
-    output_image_tokens: int = 0
-    web_searches: int = 0
-    storage_searches: int = 0
-    cache_write_12h_tokens: int = 0
-    # Whether the reply counted its cache writes by lifetime. Recorded only where the request asked
-    # for a dearer lifetime and no such writes were counted.
-    writes_are_split: bool | None = None
-
-    def counts(self) -> dict[str, int]:
-        fields = msgspec.structs.asdict(self)
-        del fields["model"], fields["writes_are_split"]
-        return fields
-
-
 decode_parts = msgspec.json.Decoder(list[BilledPart]).decode
 _tags_decoder = msgspec.json.Decoder(dict[str, str])
+
+
+def encode_parts(parts: list[BilledPart]) -> str:
+    return msgspec.json.encode([part.given() for part in parts]).decode()
 
 
 def encode_tags(tags: dict[str, str]) -> str | None:

@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import astuple
 
 from tokencurve.core.attributes import OVERFLOW
-from tokencurve_collector.model.call import ESTIMATE, NANO_PER_USD, UNKNOWN_CAUSE, Call
+from tokencurve.core.money import ESTIMATE
+from tokencurve_collector.model.call import NANO_PER_USD, UNKNOWN_CAUSE, Call
 
 COST_KINDS = ("fresh_input", "cache_read", "cache_write", "visible_output", "reasoning", "other")
 

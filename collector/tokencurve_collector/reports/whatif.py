@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.analysis import curves, whatif
 from tokencurve_collector.analysis.catalog.call_costs import Catalog
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 from tokencurve_collector.analysis.whatif import BASELINE, Conversation, Exchange, Plan
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.model.call import Call

@@ -6,7 +6,7 @@ import socket
 import subprocess
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.errors import NoDataYetError, UserError
 from tokencurve_collector.server import collector
 from tokencurve_collector.server.network import listen, local_url, serve

@@ -15,9 +15,9 @@ from pydantic_settings import (
 )
 
 from tokencurve.core import shared_settings
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve.core.shared_settings import CONFIG_NAME, ENV_PREFIX
 from tokencurve_collector.alerts.thresholds import AlertConfig
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.server import setting_errors
 from tokencurve_collector.server.network import local_url

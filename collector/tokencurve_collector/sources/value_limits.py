@@ -3,7 +3,7 @@
 import re
 
 from tokencurve.core.attributes import MAX_TOKENS
-from tokencurve_collector.model.call import BilledPart
+from tokencurve.core.billed_parts import BilledPart
 
 MAX_PARTS = 256
 WEEK_SECONDS = 7 * 24 * 3600

@@ -65,6 +65,11 @@ MAX_COST_USD = 100_000
 MAX_OUTCOME = 1e15
 
 
+def is_refusal(error: str | None) -> bool:
+    """The provider said no, so missing usage means that nothing was billed."""
+    return error is not None and error.startswith((HTTP_ERROR_PREFIX, OVERFLOW))
+
+
 def label(text: str) -> str:
     """Make a name safe for protobuf, both databases and a terminal, keeping names distinct."""
     if not text.isprintable():

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tokencurve.core.attributes import OVERFLOW
 from tokencurve.core.model_limits import FROM_SETTING, LONG_WINDOW_BETA_ENDED_US
+from tokencurve.core.pricing.model_entries import Entry
 from tokencurve.core.shared_settings import is_loopback
-from tokencurve_collector.analysis.catalog.model_entries import Entry
 from tokencurve_collector.model.call import Call
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.model.series import Series

@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager
 from functools import cached_property
 
+from tokencurve.core.pricing.config import CatalogConfig
 from tokencurve_collector.analysis.catalog.call_costs import Catalog
-from tokencurve_collector.analysis.catalog.config import CatalogConfig
 from tokencurve_collector.store.database import Connection as Connection
 from tokencurve_collector.store.database import Database
 

@@ -4,11 +4,10 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import msgspec
-
 from tokencurve.core.attributes import DEFAULT_SERVICE, MAX_TOKENS
+from tokencurve.core.billed_parts import BilledPart
 from tokencurve.core.model_limits import FROM_SETTING
-from tokencurve_collector.model.call import BilledPart, Call, encode_tags
+from tokencurve_collector.model.call import Call, encode_parts, encode_tags
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.model.series import IMPORTED, series_of
 from tokencurve_collector.sources.files import BadFileError, Hints, cells, columns, times
@@ -192,7 +191,7 @@ class LogReader:
                 output_tokens=outputs or 0,
                 output_reasoning_tokens=counts.reasoning_tokens or 0,
             )
-            call.billed_parts = msgspec.json.encode([part]).decode()
+            call.billed_parts = encode_parts([part])
 
 
 def _when(given: dict[str, Any]) -> object:

@@ -11,14 +11,15 @@ import msgspec
 from msgspec import Meta
 
 from tokencurve.core.attributes import MAX_COST_USD, MAX_OUTCOME, MAX_TAGS, MAX_TOKENS
+from tokencurve.core.billed_parts import BilledPart
 from tokencurve.core.fingerprint import Fingerprint
 from tokencurve.core.model_limits import FROM_SETTING
 from tokencurve_collector.model.call import (
     CALL_FIELDS,
     NANO_PER_USD,
-    BilledPart,
     Call,
     Outcome,
+    encode_parts,
     encode_tags,
 )
 from tokencurve_collector.model.fields import DeclaredField, Kind, SetBy
@@ -44,7 +45,7 @@ def _parts(parts: list[BilledPart]) -> str:
         raise ValueError
     for part in parts:
         part.model = part.model and cells.exact_name(part.model)
-    return msgspec.json.encode(parts).decode()
+    return encode_parts(parts)
 
 
 def _hex(pattern: str) -> Any:

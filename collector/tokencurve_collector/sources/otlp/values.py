@@ -7,7 +7,7 @@ import msgspec
 
 from tokencurve.core.attributes import MAX_COST_USD
 from tokencurve.core.fingerprint import Fingerprint
-from tokencurve_collector.model.call import NANO_PER_USD, decode_parts
+from tokencurve_collector.model.call import NANO_PER_USD, decode_parts, encode_parts
 from tokencurve_collector.model.fields import Kind
 from tokencurve_collector.sources import value_limits
 from tokencurve_collector.sources.otlp.spans import (
@@ -46,7 +46,7 @@ def _billed_parts(key: str, encoded: Scalar) -> str | None:
         raise BadSpanError(f"{key} has too many parts, or counts out of range")
     for part in parts:
         part.model = name(key, part.model)
-    return msgspec.json.encode(parts).decode() if parts else None
+    return encode_parts(parts) if parts else None
 
 
 # Each takes the attribute's name, for its error message, and the attribute's value.

@@ -1,11 +1,10 @@
 """The spans that the anthropic SDK emits by itself."""
 
-import msgspec
-
 from tokencurve.core import attributes
+from tokencurve.core.billed_parts import BilledPart
 from tokencurve.formats.anthropic_messages import OVERFLOW_STOP_REASON, SERVER_TOOL_COUNTS
 from tokencurve.formats.tool_loops import last_pass_tokens
-from tokencurve_collector.model.call import BilledPart
+from tokencurve_collector.model.call import encode_parts
 from tokencurve_collector.sources.otlp.dialects.dialect import NOT_A_CALL, Dialect, add
 from tokencurve_collector.sources.otlp.spans import Found, Span, tokens
 
@@ -51,7 +50,7 @@ def _read_billed_parts(found: Found) -> None:
         output_reasoning_tokens=tokens(found, attributes.REASONING_TOKENS) or 0,
     )
     parts = [compaction, reply] if compaction.input_tokens else [reply]
-    found[attributes.BILLED_PARTS] = msgspec.json.encode(parts).decode()
+    found[attributes.BILLED_PARTS] = encode_parts(parts)
     found.setdefault(attributes.CONTEXT_TOKENS, found.get(attributes.INPUT_TOKENS))
     add(found, attributes.INPUT_TOKENS, compaction.input_tokens)
     add(found, attributes.OUTPUT_TOKENS, compaction.output_tokens)

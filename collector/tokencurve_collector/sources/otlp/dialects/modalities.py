@@ -3,7 +3,8 @@
 import msgspec
 
 from tokencurve.core import attributes
-from tokencurve_collector.model.call import BilledPart
+from tokencurve.core.billed_parts import BilledPart
+from tokencurve_collector.model.call import encode_parts
 from tokencurve_collector.sources.otlp.spans import Found, tokens
 
 AUDIO_INPUT = "gen_ai.usage.audio.input_tokens"
@@ -35,4 +36,4 @@ def add_billed_part(found: Found) -> None:
         return
     counts = {field: tokens(found, key) or 0 for field, key in (_TOTALS | _MODALITIES).items()}
     part = msgspec.convert(counts, BilledPart)
-    found[attributes.BILLED_PARTS] = msgspec.json.encode([part]).decode()
+    found[attributes.BILLED_PARTS] = encode_parts([part])

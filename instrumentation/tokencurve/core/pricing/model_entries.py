@@ -1,17 +1,29 @@
 """Everything that the price list and the config say of one model on one endpoint."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from datetime import date
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from tokencurve.core.caching import CacheRules, rules_of
 from tokencurve.core.model_limits import ListedLimits, listed_limits
 from tokencurve.core.model_lookup import Listing, Model, ModelFinder
 from tokencurve.core.model_names import without_prefixes
-from tokencurve_collector.analysis.catalog.config import CatalogConfig, Discount, Price
-from tokencurve_collector.model.series import Series
+from tokencurve.core.pricing.config import CatalogConfig, Discount, Price
 
 Rule = TypeVar("Rule", Price, Discount)
+
+
+class ModelNames(Hashable, Protocol):
+    """What a call says of its model and of who served it."""
+
+    @property
+    def provider(self) -> str | None: ...
+    @property
+    def host(self) -> str | None: ...
+    @property
+    def model(self) -> str | None: ...
+    @property
+    def request_model(self) -> str | None: ...
 
 
 class Entry(NamedTuple):
@@ -49,7 +61,7 @@ class Entry(NamedTuple):
 
 
 def find_entry(
-    config: CatalogConfig, models: ModelFinder, series: Series, billed_model: str | None
+    config: CatalogConfig, models: ModelFinder, series: ModelNames, billed_model: str | None
 ) -> Entry:
     """`billed_model` names a second model that a call of this series was billed for."""
     served, requested = series.model, series.request_model
@@ -81,7 +93,7 @@ def find_entry(
     )
 
 
-def _find_alias(models: ModelFinder, series: Series, alias: str) -> Model:
+def _find_alias(models: ModelFinder, series: ModelNames, alias: str) -> Model:
     """The user has said what the model is, so any provider that lists it will do, as no guess."""
     at_endpoint = models.find(series.provider, series.host, alias)
     seller, _, name = alias.partition("/")

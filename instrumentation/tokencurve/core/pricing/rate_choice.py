@@ -8,10 +8,10 @@ from typing import NamedTuple
 from genai_prices.types import ModelPrice
 
 from tokencurve.core.list_rates import list_rates, tier_name
+from tokencurve.core.money import CATALOG, CONFIG, ESTIMATE
+from tokencurve.core.pricing.config import CatalogConfig, Price
+from tokencurve.core.pricing.model_entries import Entry
 from tokencurve.core.rates import Rates
-from tokencurve_collector.analysis.catalog.config import CatalogConfig, Price
-from tokencurve_collector.analysis.catalog.model_entries import Entry
-from tokencurve_collector.model.call import CATALOG, CONFIG, ESTIMATE
 
 
 class Pricing(NamedTuple):
