@@ -1,10 +1,10 @@
 """The counts of a call whose totals cannot price it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 
-@dataclass
+@dataclass(slots=True)
 class BilledPart:
     """One pass of one model, in the units of genai-prices. Each count includes those under it."""
 
@@ -30,12 +30,13 @@ class BilledPart:
     writes_are_split: bool | None = None
 
     def counts(self) -> dict[str, int]:
-        fields = dict(vars(self))
-        del fields["model"], fields["writes_are_split"]
-        return fields
+        return {name: getattr(self, name) for name in UNITS}
 
     def given(self) -> dict[str, Any]:
         """The fields that differ from their defaults, which are all that is stored."""
-        return {
-            name: value for name, value in vars(self).items() if value != getattr(BilledPart, name)
-        }
+        values = ((field, getattr(self, field.name)) for field in _FIELDS)
+        return {field.name: value for field, value in values if value != field.default}
+
+
+_FIELDS = fields(BilledPart)
+UNITS = tuple(field.name for field in _FIELDS if field.type is int)

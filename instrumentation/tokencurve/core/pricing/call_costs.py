@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Protocol
 
 from tokencurve.core.attributes import DEARER_CACHE_LIFETIMES
-from tokencurve.core.billed_parts import BilledPart
+from tokencurve.core.billed_parts import UNITS, BilledPart
 from tokencurve.core.model_lookup import ModelFinder
 from tokencurve.core.money import ESTIMATE, PROVIDER
 from tokencurve.core.pricing.config import CatalogConfig
@@ -29,7 +29,7 @@ _TEXT_FIELDS = {
     "output_reasoning_tokens",
 }
 # A part's counts of audio, images, searches and the like.
-_special_units = attrgetter(*BilledPart().counts().keys() - _TEXT_FIELDS)
+_special_units = attrgetter(*set(UNITS) - _TEXT_FIELDS)
 
 
 class BilledCall(Protocol):
