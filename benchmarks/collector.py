@@ -29,7 +29,7 @@ from tokencurve_collector.reports import (
     strategies,
     summary,
 )
-from tokencurve_collector.reports.common.filters import parse_time, prepare
+from tokencurve_collector.reports.common.filters import parse_time
 from tokencurve_collector.store.database import Database
 from tokencurve_collector.store.queries import sessions as session_queries
 from tokencurve_collector.store.queries import spend
@@ -92,7 +92,7 @@ def time_queries(url, chosen=FILTERS):
 
     def once(query, filters):
         with closing(Database(url)) as database, database.reading() as connection:
-            return seconds_for(lambda: query(connection, prepare(connection, filters)))
+            return seconds_for(lambda: query(connection, filters))
 
     for page, query in QUERIES.items():
         times = {n: median(once(query, filters) for _ in range(3)) for n, filters in chosen.items()}

@@ -59,14 +59,13 @@ def filter_bar(connection: Connection) -> Filters:
             label_visibility="collapsed",
             width=_FILTER_WIDTH,
         )
-    chosen = Filters(
+    return Filters(
         since_us=_since_us(since),
         service=service,
         model=model,
         strategy=strategy,
         tags=filters.parse_tags([tag] if tag.strip() else []),
     )
-    return filters.prepare(connection, chosen)
 
 
 def _name_filter(connection: Connection, name: Name, placeholder: str) -> str | None:

@@ -18,6 +18,8 @@ FILTERS = {
     "--service": "other",
     "--model": "other",
     "--strategy": "other",
+    "--provider": "other",
+    "--agent": "other",
     "--tag": "plan=other",
 }
 OWN_OPTIONS = {
@@ -60,6 +62,7 @@ def test_the_lists_above_cover_every_report_and_option():
     parameters = {each.opts[0]: each for each in get_command(app).commands["report"].params}
     assert list(Name) == list(TAKEN)
     for_every_report = {"name", "session_id", "--format", "--demo", "--home", "--database-url"}
+    for_every_report.add("--timezone")  # which says how to read the other options
     assert parameters.keys() == FILTERS.keys() | OWN_OPTIONS.keys() | for_every_report
 
 
@@ -116,7 +119,8 @@ def test_a_filter_changes_a_whatif_or_is_refused(showcase, source, taken):
         (["up", "--demo", "--token=t"], "--token does not apply"),
         (["check", "--max-fill=1", "--service="], "--service is empty"),
         (["report", "strategies", "--by="], "--by is empty"),
-        (["report", "--until=yesterday"], "'yesterday' is not a time: give --until an age"),
+        (["report", "--until=lately"], "'lately' is not a time: give --until an age"),
+        (["report", "--timezone=Mars/Olympus"], "'Mars/Olympus' is not a time zone"),
         (["report", "--since=1d", "--until=2d"], "--since is later than --until"),
         (["prune", "--before=soon"], "give --before an age"),
     ],

@@ -112,7 +112,8 @@ def test_days_are_the_viewers_days(database, zone, days):
     moments = (kathmandu_midnight - 1, kathmandu_midnight, DECEMBER_FIRST + 8 * 86_400)
     write(database, received(map(span, moments)))
     with database.reading() as connection:
-        points = summary.cost_over_time(connection, EVERYTHING, zone).points
+        found = summary.cost_over_time(connection, EVERYTHING, zone)
+    points = zip(found.starts, found.totals, strict=True)
     assert [(start.day, totals.priced_calls) for start, totals in points] == days
 
 

@@ -14,9 +14,10 @@ from tokencurve_collector.model.alert import Alert
 from tokencurve_collector.model.call import NANO_PER_USD
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.keys import stable_key
+from tokencurve_collector.model.periods import QUARTER_HOUR_US
 from tokencurve_collector.store.database import Database
 from tokencurve_collector.store.queries import cache, spend
-from tokencurve_collector.store.schema import BUCKET_US, alerts
+from tokencurve_collector.store.schema import alerts
 
 _MIN_CALLS = 30  # follow-up calls in each period; with fewer, a ratio is mostly chance
 _MIN_USUAL_RATIO = 0.3  # below this the cache barely works, so a fall is no news
@@ -52,7 +53,7 @@ def _cache_drops(
     `open_alerts` has the key of each service's unrecovered cache alert. Returns the new alerts,
     and the keys of the open ones whose service has now recovered.
     """
-    recent_us = now_us - now_us % BUCKET_US - BUCKET_US
+    recent_us = now_us - now_us % QUARTER_HOUR_US - QUARTER_HOUR_US
     day_before = _without_imports(recent_us - DAY_US, recent_us)
     recently = _without_imports(recent_us)
     before = spend.grouped_by(connection, day_before, "service")

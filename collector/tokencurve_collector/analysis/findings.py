@@ -68,6 +68,7 @@ class Misses(NamedTuple):
     strategy: str | None
     verdict: str
     totals: MissTotals
+    latest_us: int | None = None  # to the day, when one last paid for tokens again
 
 
 class Finding(NamedTuple):

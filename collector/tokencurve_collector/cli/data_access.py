@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tokencurve_collector.cli.options import DataOptions, FilterOptions, refuse, require_values
-from tokencurve_collector.errors import UserError
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.reports.common.data_source import Connection, DataSource
-from tokencurve_collector.reports.common.filters import parse_tags, parse_time
+from tokencurve_collector.reports.common.filters import parse_range, parse_tags, parse_zone
 from tokencurve_collector.server import settings
 from tokencurve_collector.store.database import Database
 
@@ -19,16 +18,16 @@ if TYPE_CHECKING:
 
 def filters(given: FilterOptions) -> Filters:
     require_values(vars(given))
-    since_us = parse_time(given.since, "--since") if given.since else None
-    until_us = parse_time(given.until, "--until") if given.until else None
-    if since_us is not None and until_us is not None and since_us > until_us:
-        raise UserError("--since is later than --until: swap them.")
+    zone = parse_zone(given.timezone)
+    since_us, until_us = parse_range(given.since, given.until, zone, ("--since", "--until"))
     return Filters(
         since_us=since_us,
         until_us=until_us,
         service=given.service,
         model=given.model,
         strategy=given.strategy,
+        provider=given.provider,
+        agent=given.agent,
         tags=parse_tags(given.tag or ()),
     )
 

@@ -53,7 +53,10 @@ class FilterOptions:
     """Which calls or sessions a command reads."""
 
     since: Annotated[
-        str | None, Option(metavar="TIME", help="An age such as 24h or 7d, or an ISO date or time.")
+        str | None,
+        Option(
+            metavar="TIME", help="An age such as 7d, an ISO date or time, this-month or last-month."
+        ),
     ] = None
     until: Annotated[
         str | None, Option(metavar="TIME", help="Like --since; the end is left out.")
@@ -61,9 +64,14 @@ class FilterOptions:
     service: Annotated[str | None, Option(metavar="NAME", help="Only this service.")] = None
     model: Annotated[str | None, Option(metavar="NAME", help="Only this model.")] = None
     strategy: Annotated[str | None, Option(metavar="NAME", help="Only this strategy.")] = None
+    provider: Annotated[str | None, Option(metavar="NAME", help="Only this provider.")] = None
+    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent.")] = None
     tag: Annotated[
         list[str] | None,
-        Option(metavar="NAME=VALUE", help="Only sessions with this tag. Repeatable."),
+        Option(metavar="NAME=VALUE", help="Only calls with this tag. Repeatable."),
+    ] = None
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="Of dates, such as Europe/Berlin. Default: UTC.")
     ] = None
 
 

@@ -79,14 +79,12 @@ def report(
         strategies,
         summary,
     )
-    from tokencurve_collector.reports.common.filters import prepare
     from tokencurve_collector.reports.common.report import Report
 
     filters = data_access.filters(filter_options)
     if limit is None and output is Format.TABLE:
         limit = _TABLE_CALLS if name is Name.SESSION else _TABLE_ROWS
     with data_access.connection(data_options) as connection:
-        filters = prepare(connection, filters)
         result: Report
         match name:
             case Name.SUMMARY:

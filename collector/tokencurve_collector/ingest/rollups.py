@@ -9,38 +9,47 @@ from sqlalchemy import Connection, Table
 
 from tokencurve_collector.analysis.cache import is_miss
 from tokencurve_collector.model.call import Call
+from tokencurve_collector.model.keys import stable_key
+from tokencurve_collector.model.periods import DAY_US, quarter_hour_of
 from tokencurve_collector.model.series import Series
 from tokencurve_collector.model.session import SessionSummary
+from tokencurve_collector.model.slices import DAY_MINUTES, QUARTER_HOUR_MINUTES, has_days, slices_of
 from tokencurve_collector.model.totals import TOTAL_NAMES, MissTotals, Totals
 from tokencurve_collector.store import schema
 from tokencurve_collector.store.bulk import delete_rows, key_names, update_rows, write_rows
 
-Key = tuple[Any, ...]  # the primary key of a row
+Key = tuple[Any, ...]
 Sums = TypeVar("Sums", Totals, MissTotals)
+Row = tuple[Any, ...]
 
 _SUMMARY_NAMES = SessionSummary.__struct_fields__
 _CHANGING_NAMES = [name for name in _SUMMARY_NAMES if name not in ("key", "service", "session_id")]
 
 
 class _Sums:
-    """The sums of some calls, by the row that they count toward."""
+    """The sums of some calls. Those for buckets are by quarter hour, tags and series."""
 
     def __init__(self) -> None:
         self.buckets: dict[Key, Totals] = defaultdict(Totals)
         self.sessions: dict[Key, Totals] = defaultdict(Totals)
         self.bucket_misses: dict[Key, MissTotals] = defaultdict(MissTotals)
         self.session_misses: dict[Key, MissTotals] = defaultdict(MissTotals)
+        self.session_parts: Counter[Key] = Counter()
         self.series: dict[int, Series] = {}
 
     def add(self, call: Call) -> None:
-        bucket_us = call.start_us - call.start_us % schema.BUCKET_US
-        self.buckets[bucket_us, call.series_key].add(call)
-        self.series[call.series_key] = call.series
-        if call.session_key is not None:
-            self.sessions[call.session_key,].add(call)
+        start_us, tags, series_key = quarter_hour_of(call.start_us), call.tags, call.series_key
+        self.buckets[start_us, tags, series_key].add(call)
+        self.series[series_key] = call.series
+        if call.session_key is None:
+            return
+        self.sessions[call.session_key,].add(call)
         if is_miss(call):
-            self.bucket_misses[bucket_us, call.series_key, call.cache_verdict].add(call)
+            self.bucket_misses[start_us, tags, series_key, call.cache_verdict].add(call)
             self.session_misses[call.session_key, call.cache_verdict].add(call)
+        if call.corrected_start_us is not None:  # a session's times are the corrected ones
+            start_us = quarter_hour_of(call.corrected_start_us)
+        self.session_parts[start_us, call.session_key, series_key, tags] += 1
 
 
 class Rollups:
@@ -61,24 +70,57 @@ class Rollups:
         """`summaries` are those of the sessions that were derived again, by key."""
         added, removed = self._added, self._removed
         _write_sessions(connection, _net(added.sessions, removed.sessions), summaries)
-        _add_to(
-            connection, schema.session_misses, _net(added.session_misses, removed.session_misses)
-        )
-        # Collectors share these rows, so they come last, and in key order to rule out deadlock.
+        misses = _net(added.session_misses, removed.session_misses)
+        _add_to(connection, schema.session_misses, [k + astuple(v) for k, v in misses.items()])
+        _add_to(connection, schema.session_parts, _part_rows(added, removed))
+        # Collectors share these rows, so they come last.
         buckets = _net(added.buckets, removed.buckets)
-        _add_to(connection, schema.buckets, buckets)
-        _add_to(connection, schema.bucket_misses, _net(added.bucket_misses, removed.bucket_misses))
+        _add_to(connection, schema.buckets, _bucket_rows(buckets))
+        misses = _net(added.bucket_misses, removed.bucket_misses)
+        _add_to(connection, schema.bucket_misses, _bucket_rows(misses))
         _write_series(connection, added.series | removed.series, buckets, price_entry)
 
 
 def _net(added: Mapping[Key, Sums], removed: Mapping[Key, Sums]) -> dict[Key, Sums]:
-    """What each row gains, in key order."""
+    """What each key gains."""
     net = dict(added)
     for key, loss in removed.items():
         kind = type(loss)
         pairs = zip(astuple(net.get(key) or kind()), astuple(loss), strict=True)
         net[key] = kind(*[gained - lost for gained, lost in pairs])
-    return {key: net[key] for key in sorted(net)}
+    return net
+
+
+def _part_rows(added: _Sums, removed: _Sums) -> list[Row]:
+    gains = added.session_parts.copy()
+    gains.subtract(removed.session_parts)
+    return [
+        (start_us, session_key, series_key, stable_key(tags) if tags else 0, tags, calls)
+        for (start_us, session_key, series_key, tags), calls in gains.items()
+        if calls
+    ]
+
+
+def _bucket_rows(gains: Mapping[Key, Sums]) -> list[Row]:
+    """Each gain counts toward every slice of its tags: in its quarter hour, and in its day."""
+    quarters: dict[Key, list[Row]] = defaultdict(list)
+    days: dict[Key, list[Row]] = defaultdict(list)
+    for (start_us, tags, series_key, *verdict), gain in gains.items():
+        amounts = astuple(gain)
+        for name, value, value_key in slices_of(tags):
+            key = (name, QUARTER_HOUR_MINUTES, start_us, value_key, series_key, value, *verdict)
+            quarters[key].append(amounts)
+    rows = []
+    for quarter, parts in quarters.items():
+        rows.append(quarter + (amounts := _sum(parts)))
+        name, _, start_us, *rest = quarter
+        if has_days(name):
+            days[name, DAY_MINUTES, start_us - start_us % DAY_US, *rest].append(amounts)
+    return rows + [key + _sum(parts) for key, parts in days.items()]
+
+
+def _sum(parts: list[Row]) -> Row:
+    return parts[0] if len(parts) == 1 else tuple(map(sum, zip(*parts, strict=True)))
 
 
 def _write_sessions(
@@ -92,7 +134,8 @@ def _write_sessions(
     write_rows(connection, schema.sessions, names, rows, add=TOTAL_NAMES, replace=_CHANGING_NAMES)
     others = [(*astuple(gain), key) for (key,), gain in gains.items() if key not in summaries]
     update_rows(connection, schema.sessions, TOTAL_NAMES, others, add=True)
-    _delete_emptied(connection, schema.sessions, gains)
+    shrunk = [key for key, gain in gains.items() if gain.calls < 0]
+    delete_rows(connection, schema.sessions, shrunk, "calls = 0")
 
 
 def _write_series(
@@ -102,7 +145,7 @@ def _write_series(
     price_entry: Callable[[Series], str | None],
 ) -> None:
     calls: Counter[int] = Counter()
-    for (_, key), gain in buckets.items():
+    for (_, _, key), gain in buckets.items():
         calls[key] += gain.calls
     names = (*Series.__struct_fields__, "price_entry", "calls")
     rows = [(*astuple(series[key]), price_entry(series[key]), calls[key]) for key in sorted(calls)]
@@ -110,15 +153,11 @@ def _write_series(
     delete_rows(connection, schema.series, [(key,) for key in calls if calls[key] < 0], "calls = 0")
 
 
-def _add_to(connection: Connection, table: Table, gains: Mapping[Key, Sums]) -> None:
-    if not gains:
-        return
-    sums: tuple[str, ...] = next(iter(gains.values())).__struct_fields__
-    rows = [key + astuple(gain) for key, gain in gains.items()]
-    write_rows(connection, table, [*key_names(table), *sums], rows, add=sums)
-    _delete_emptied(connection, table, gains)
-
-
-def _delete_emptied(connection: Connection, table: Table, gains: Mapping[Key, Sums]) -> None:
-    shrunk = [key for key, gain in gains.items() if gain.calls < 0]
+def _add_to(connection: Connection, table: Table, rows: list[Row]) -> None:
+    """Each row has the table's columns, whose sums come last and start with the calls."""
+    names = table.c.keys()
+    calls_at, key_at = names.index("calls"), [*map(names.index, key_names(table))]
+    rows.sort()  # every collector takes its rows in the same order, which rules out deadlock
+    write_rows(connection, table, names, rows, add=names[calls_at:])
+    shrunk = [tuple(row[at] for at in key_at) for row in rows if row[calls_at] < 0]
     delete_rows(connection, table, shrunk, "calls = 0")

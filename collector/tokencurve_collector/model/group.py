@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tokencurve_collector.model.filters import Name
 from tokencurve_collector.model.totals import Totals, add_up
 from tokencurve_collector.text import formatting
+
+# The value of a group that adds up those too small to show. No stored name has this character.
+OTHERS = "\0"
 
 
 class Group(NamedTuple):
@@ -21,7 +23,7 @@ class Group(NamedTuple):
         return self.names | self.totals.to_dict()
 
 
-def regroup(groups: Iterable[Group], *names: Name) -> list[Group]:
+def regroup(groups: Iterable[Group], *names: str) -> list[Group]:
     """Merges the groups that agree on `names`. The costliest comes first."""
     parts = defaultdict(list)
     for group in groups:
@@ -29,7 +31,11 @@ def regroup(groups: Iterable[Group], *names: Name) -> list[Group]:
     merged = [
         Group(dict(zip(names, key, strict=True)), add_up(totals)) for key, totals in parts.items()
     ]
-    return sorted(merged, key=lambda group: (-(group.totals.cost_nano or 0), str(group.names)))
+    return costliest_first(merged)
+
+
+def costliest_first(groups: Iterable[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: (-(group.totals.cost_nano or 0), str(group.names)))
 
 
 def total_of(groups: Iterable[Group]) -> Totals:

@@ -12,7 +12,8 @@ from tokencurve.core.money import ESTIMATE
 from tokencurve_collector.model.call import NANO_PER_USD, UNKNOWN_CAUSE, Call
 
 COST_KINDS = ("fresh_input", "cache_read", "cache_write", "visible_output", "reasoning", "other")
-
+# No model answers sooner. A shorter call was reported without its duration.
+_MIN_DURATION_US = 1000
 
 _costs_nano = attrgetter(*(f"{kind}_nano" for kind in COST_KINDS))
 
@@ -51,6 +52,8 @@ class Totals(msgspec.Struct, gc=False):
     followup_calls: int = 0  # those after the first of their thread, which could reuse a prompt
     streamed_calls: int = 0
     first_chunk_us: int = 0
+    timed_calls: int = 0  # those that were answered, and whose duration is known
+    duration_us: int = 0
     reread_tokens: int = 0
     saving_nano: int = 0
     avoidable_nano: int = 0
@@ -78,6 +81,9 @@ class Totals(msgspec.Struct, gc=False):
         if call.error is not None:
             self.failed_calls += 1
             self.overflowed_calls += call.error == OVERFLOW
+        elif call.duration_us >= _MIN_DURATION_US:
+            self.timed_calls += 1
+            self.duration_us += call.duration_us
         if call.session_key is None:
             self.sessionless_calls += 1
         if call.first_chunk_us is not None:
@@ -186,6 +192,10 @@ class Totals(msgspec.Struct, gc=False):
     @property
     def first_chunk_seconds(self) -> float | None:
         return self.first_chunk_us / self.streamed_calls / 1e6 if self.streamed_calls else None
+
+    @property
+    def latency_seconds(self) -> float | None:
+        return self.duration_us / self.timed_calls / 1e6 if self.timed_calls else None
 
     @property
     def is_floor(self) -> bool:

@@ -61,7 +61,6 @@ def build(connection: Connection, filters: Filters) -> CacheReport:
             _savings(totals),
             _NOTHING_TO_FIX if has_nothing_to_fix else None,
             _unchecked(totals),
-            sentences.tag_note(filters),
         ),
         advice=worth_fixing,
         table=Table(
@@ -96,7 +95,7 @@ def build(connection: Connection, filters: Filters) -> CacheReport:
 def hit_ratio_over_time(connection: Connection, filters: Filters, zone: tzinfo) -> Timeline:
     """For a chart. Its totals hold only the hit ratio."""
     fields = ("cacheable_tokens", "cache_hit_tokens")
-    return timeline(spend.by_quarter_hour(connection, filters, fields), zone)
+    return timeline(connection, filters, zone, fields=fields)
 
 
 def hit_ratio_by_turn(connection: Connection, filters: Filters) -> RatiosByTurn:

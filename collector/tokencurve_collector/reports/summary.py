@@ -9,6 +9,7 @@ from typing import Any
 from tokencurve_collector.analysis import findings
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.group import Group, regroup, total_of
+from tokencurve_collector.model.periods import QUARTER_HOUR_US
 from tokencurve_collector.model.totals import Totals
 from tokencurve_collector.reports import headroom
 from tokencurve_collector.reports.common import advice, config_hints, sentences
@@ -17,7 +18,6 @@ from tokencurve_collector.reports.common.timeline import Timeline, timeline
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import cache, sessions, spend, status
 from tokencurve_collector.store.queries.sums import COST_FIELDS
-from tokencurve_collector.store.schema import BUCKET_US
 from tokencurve_collector.text.formatting import counted, percent
 
 _MAX_ADVICE = 3
@@ -69,7 +69,7 @@ def build(connection: Connection, filters: Filters) -> SummaryReport:
     unpriced = status.unpriced_models(connection, filters) if totals.unpriced_calls else []
     return SummaryReport(
         headline=sentences.spend(totals),
-        notes=present(_trend(cost_change, filters), _coverage(totals), sentences.tag_note(filters)),
+        notes=present(_trend(cost_change, filters), _coverage(totals)),
         advice=advice.for_services(connection, filters, found, _MAX_ADVICE),
         table=Table(
             title="By service and model",
@@ -103,7 +103,7 @@ def build(connection: Connection, filters: Filters) -> SummaryReport:
 
 def cost_over_time(connection: Connection, filters: Filters, zone: tzinfo) -> Timeline:
     """For a chart. Its totals hold only the costs."""
-    return timeline(spend.by_quarter_hour(connection, filters, COST_FIELDS), zone)
+    return timeline(connection, filters, zone, fields=COST_FIELDS)
 
 
 def _rows(connection: Connection, groups: list[Group]) -> list[Row]:
@@ -118,7 +118,7 @@ def _rows(connection: Connection, groups: list[Group]) -> list[Row]:
 def _cost_change(connection: Connection, filters: Filters) -> float | None:
     """Against an equally long period just before. All time is compared by its last week."""
     now_us = time.time_ns() // 1000
-    until_us = filters.until_us or now_us - now_us % BUCKET_US + BUCKET_US
+    until_us = filters.until_us or now_us - now_us % QUARTER_HOUR_US + QUARTER_HOUR_US
     since_us = until_us - _WEEK_US if filters.since_us is None else filters.since_us
     current = replace(filters, since_us=since_us)
     previous = replace(filters, since_us=since_us - (until_us - since_us), until_us=since_us)

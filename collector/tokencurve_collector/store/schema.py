@@ -28,8 +28,6 @@ from tokencurve_collector.model.totals import TOTAL_NAMES, MissTotals
 
 # The newest migration. Read commands compare this, to avoid loading Alembic.
 REVISION = "0004"
-# Every time zone's midnight falls on a quarter hour, so these add up to exact local days.
-BUCKET_US = 15 * 60 * 10**6
 
 metadata = MetaData(naming_convention={"pk": "pk_%(table_name)s"})
 
@@ -80,12 +78,23 @@ calls = Table(
     sqlite_with_rowid=False,
 )
 
-# The rollup of each series over each quarter hour.
+
+def _bucket_columns() -> list[Column[Any]]:
+    """One series, in one slice of the calls, over a quarter hour or a day. See model/slices.py."""
+    return [
+        Column("slice", Text, primary_key=True),
+        Column("minutes", Integer, primary_key=True, autoincrement=False),
+        _key("start_us"),
+        _key("value_key"),
+        _key("series_key"),
+        Column("value", Text),
+    ]
+
+
 buckets = Table(
     "tokencurve_buckets",
     metadata,
-    _key("start_us"),
-    _key("series_key"),
+    *_bucket_columns(),
     *_required(BigInteger, *TOTAL_NAMES),
     sqlite_with_rowid=False,
 )
@@ -109,6 +118,20 @@ sessions = Table(
     Index("ix_tokencurve_sessions_last", "last_us"),
 )
 
+# How many calls a session made in a quarter hour with one series and one set of tags. A filter
+# finds its sessions here, since the calls of a session need not be alike.
+session_parts = Table(
+    "tokencurve_session_parts",
+    metadata,
+    _key("start_us"),
+    _key("session_key"),
+    _key("series_key"),
+    _key("tags_key"),
+    *_optional(Text, "tags"),
+    *_required(BigInteger, "calls"),
+    sqlite_with_rowid=False,
+)
+
 # A long session's state at every 128th call, so that a late call need not rerun all of it.
 checkpoints = Table(
     "tokencurve_checkpoints",
@@ -124,8 +147,7 @@ MISS_SUMS = MissTotals.__struct_fields__
 bucket_misses = Table(
     "tokencurve_bucket_misses",
     metadata,
-    _key("start_us"),
-    _key("series_key"),
+    *_bucket_columns(),
     Column("verdict", Text, primary_key=True),
     *_required(BigInteger, *MISS_SUMS),
     sqlite_with_rowid=False,
@@ -224,6 +246,7 @@ deliveries = Table(
 SHARD_COLUMNS = {
     calls: "span_id",
     sessions: "key",
+    session_parts: "session_key",
     checkpoints: "session_key",
     session_misses: "session_key",
     outcomes: "session_key",

@@ -1,17 +1,25 @@
 """Reads filters as a user writes them, and lists the values to choose from."""
 
 import re
+import time
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from tokencurve_collector.errors import UserError
-from tokencurve_collector.model.filters import Filters, Name
+from tokencurve_collector.model import periods
+from tokencurve_collector.model.filters import Name
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend
-from tokencurve_collector.store.queries.filters import with_tagged_keys
-from tokencurve_collector.store.schema import BUCKET_US
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+# Each one's unit, and whether it is the period before the present one.
+NAMED_RANGES: dict[str, tuple[periods.Unit, bool]] = {
+    "today": ("day", False),
+    "yesterday": ("day", True),
+    "this-month": ("month", False),
+    "last-month": ("month", True),
+}
 
 
 def parse_tags(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
@@ -21,31 +29,52 @@ def parse_tags(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
     return tuple((name.strip(), tag.strip()) for name, _, tag in pairs)
 
 
-def parse_time(given: str, option: str) -> int:
-    """An age such as 7d, or an ISO date or time, in UTC unless it says otherwise.
+def parse_time(given: str, option: str, zone: tzinfo = UTC) -> int:
+    """An age such as 7d, the start of a named period, or an ISO date or time.
 
     It is rounded down to a quarter hour, as the rollups are, so that all reports agree. `option`
     is what an error calls it.
     """
+    if given in NAMED_RANGES:
+        unit, is_past = NAMED_RANGES[given]
+        start_us = periods.start_of(unit, time.time_ns() // 1000, zone)
+        return periods.start_of(unit, start_us - 1, zone) if is_past else start_us
     try:
         if age := re.fullmatch(r"(\d+)([mhdw])", given):
             when = datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
         else:
             when = datetime.fromisoformat(given)
+        return periods.microseconds(when.replace(tzinfo=when.tzinfo or zone))
     except (ValueError, OverflowError):
         raise UserError(
-            f"{given!r} is not a time: give {option} an age such as 24h or 7d, or a date such as "
-            "2027-01-31."
+            f"{given!r} is not a time: give {option} an age such as 24h or 7d, a date such as "
+            f"2027-01-31, or one of {', '.join(NAMED_RANGES)}."
         ) from None
-    time_us = int(when.replace(tzinfo=when.tzinfo or UTC).timestamp()) * 10**6
-    return time_us - time_us % BUCKET_US
 
 
-def prepare(connection: Connection, filters: Filters) -> Filters:
-    """The same selection, made quicker for the several queries of a report."""
-    return with_tagged_keys(connection, filters)
+def parse_range(
+    since: str | None, until: str | None, zone: tzinfo, options: tuple[str, str]
+) -> tuple[int | None, int | None]:
+    """A period that is over, such as last-month, brings its own end unless one is given."""
+    since_us = parse_time(since, options[0], zone) if since else None
+    until_us = parse_time(until, options[1], zone) if until else None
+    if since_us is not None and until_us is not None and since_us > until_us:
+        raise UserError(f"{options[0]} is later than {options[1]}: swap them.")
+    if since_us is not None and until_us is None and since in NAMED_RANGES:
+        unit, is_past = NAMED_RANGES[since]
+        until_us = periods.next_start(unit, since_us, zone) if is_past else None
+    return since_us, until_us
+
+
+def parse_zone(given: str | None) -> tzinfo:
+    try:
+        return ZoneInfo(given) if given else UTC
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UserError(
+            f"{given!r} is not a time zone: give a name such as Europe/Berlin or UTC."
+        ) from None
 
 
 def choices(connection: Connection, name: Name) -> list[str]:
-    """The services, models or strategies that have calls."""
+    """The services, models and so on that have calls."""
     return spend.known_names(connection, name)

@@ -1,6 +1,5 @@
 """Sentences and phrases that several reports say."""
 
-from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.totals import Totals
 from tokencurve_collector.text import formatting
 from tokencurve_collector.text.formatting import counted
@@ -51,9 +50,3 @@ def gaps(totals: Totals) -> str | None:
     if totals.estimated_calls:
         sentences.append(f"The price of {counted(totals.estimated_calls, 'call')} is an estimate.")
     return " ".join(sentences) or None
-
-
-def tag_note(filters: Filters) -> str | None:
-    if not filters.tags:
-        return None
-    return "A tag selects whole sessions, each under its main model and its start time."

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select, tuple_
+from sqlalchemy import Connection, func, select
 
 from tokencurve_collector.model.alert import Alert
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.store.queries.filters import on_names, on_tags, on_time
-from tokencurve_collector.store.schema import alerts, deliveries, sessions
+from tokencurve_collector.store.schema import alerts, deliveries
 
 
 class Delivery(NamedTuple):
@@ -24,9 +24,7 @@ def recent(
 ) -> list[tuple[Alert, list[Delivery]]]:
     """The newest first. A tag selects the alerts about the sessions that have it."""
     conditions = on_names(filters, alerts) + on_time(filters, alerts.c.raised_us)
-    if filters.tags:
-        tagged = select(sessions.c.service, sessions.c.session_id).where(*on_tags(filters))
-        conditions.append(tuple_(alerts.c.service, alerts.c.session_id).in_(tagged))
+    conditions += on_tags(filters, alerts.c.tags)
     query = (
         select(alerts)
         .where(*conditions)

@@ -1,40 +1,38 @@
 """Cache misses by cause, and the sessions that have them."""
 
-from sqlalchemy import Connection, select
+from dataclasses import replace
+
+from sqlalchemy import Connection, func, select
 
 from tokencurve_collector.analysis.findings import Misses
 from tokencurve_collector.model.filters import Filters
+from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.model.totals import MissTotals
-from tokencurve_collector.store.queries.filters import on_names, on_sessions, on_time
+from tokencurve_collector.store.queries import buckets
+from tokencurve_collector.store.queries.buckets import Selection
+from tokencurve_collector.store.queries.filters import on_sessions
 from tokencurve_collector.store.queries.sums import read_sums, select_sums
-from tokencurve_collector.store.schema import (
-    MISS_SUMS,
-    bucket_misses,
-    series,
-    session_misses,
-    sessions,
-)
+from tokencurve_collector.store.schema import MISS_SUMS, bucket_misses, session_misses, sessions
 
 
 def misses(connection: Connection, filters: Filters) -> list[Misses]:
     """By service, strategy and cause."""
-    if filters.tags:
-        table, names, conditions = session_misses, sessions, on_sessions(filters)
-        joined = table.join(sessions, sessions.c.key == table.c.session_key)
-    else:
-        table, names = bucket_misses, series
-        conditions = on_names(filters, series) + on_time(filters, table.c.start_us)
-        joined = table.join(series, series.c.key == table.c.series_key)
-    keys = (names.c.service, names.c.strategy, table.c.verdict)
-    query = select(*keys, *select_sums(table, MISS_SUMS)).select_from(joined)
+    selection = replace(Selection.of(connection, filters), names=["service", "strategy"])
+    columns = bucket_misses.c["start_us", "verdict", *MISS_SUMS]
+    rows = buckets.matching(connection, selection, *columns, table=bucket_misses)
+    service, strategy = rows.c[len(columns) :]
+    latest_us = func.max(rows.c.start_us).filter(rows.c.missed_tokens > 0).label("latest_us")
+    keys = (service, strategy, rows.c.verdict)
+    query = select(*keys, latest_us, *select_sums(rows, MISS_SUMS)).group_by(*keys)
     return [
         Misses(
-            service=row["service"],
-            strategy=row["strategy"],
+            service=row[service],
+            strategy=row[strategy],
             verdict=row["verdict"],
             totals=MissTotals(**read_sums(row, MISS_SUMS)),
+            latest_us=row["latest_us"],
         )
-        for row in connection.execute(query.where(*conditions).group_by(*keys)).mappings()
+        for row in connection.execute(query).mappings()
     ]
 
 
@@ -42,6 +40,16 @@ def latest_sessions_with(
     connection: Connection, filters: Filters, like: Misses, limit: int
 ) -> dict[str, int]:
     """The ids of sessions with such misses, the latest first, and what all their misses cost."""
+    if like.latest_us is None:
+        return {}
+    # Searching only the days of the last such misses keeps this quick under any filter.
+    since_us, until_us = buckets.ends_of(filters)
+    last_days = replace(
+        filters,
+        since_us=max(since_us, like.latest_us - DAY_US),
+        until_us=min(until_us, like.latest_us + DAY_US),
+        service=like.service,
+    )
     missed = select(session_misses.c.missed_tokens).where(
         session_misses.c.session_key == sessions.c.key,
         session_misses.c.verdict == like.verdict,
@@ -49,8 +57,7 @@ def latest_sessions_with(
     )
     query = (
         select(sessions.c.session_id, sessions.c.avoidable_nano, sessions.c.unexplained_nano)
-        .where(sessions.c.service == like.service, sessions.c.strategy == like.strategy)
-        .where(*on_sessions(filters), missed.exists())
+        .where(sessions.c.strategy == like.strategy, *on_sessions(last_days), missed.exists())
         .order_by(sessions.c.last_us.desc())
         .limit(limit)
     )

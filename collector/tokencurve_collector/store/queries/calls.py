@@ -10,9 +10,8 @@ from sqlalchemy import ColumnElement, Connection, Double, cast, func, select
 from tokencurve_collector.model.call import CALL_COLUMNS, Call
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.series import Series
-from tokencurve_collector.store.bulk import among
-from tokencurve_collector.store.queries.filters import Conditions, on_names, on_sessions, on_time
-from tokencurve_collector.store.schema import calls, series, sessions
+from tokencurve_collector.store.queries.filters import Conditions, on_series, on_tags, on_time
+from tokencurve_collector.store.schema import calls, series
 
 ROWS_PER_FETCH = 2000
 
@@ -48,7 +47,7 @@ def session_calls(connection: Connection, session_key: int) -> list[Call]:
 
 def all_calls(connection: Connection, filters: Filters) -> Iterator[Call]:
     """Oldest first, in constant memory."""
-    return read(connection, *_matching(connection, filters), yield_per=ROWS_PER_FETCH)
+    return read(connection, *_matching(filters), yield_per=ROWS_PER_FETCH)
 
 
 def fullest(connection: Connection, filters: Filters) -> Call | None:
@@ -64,7 +63,7 @@ def with_least_room_after_output(connection: Connection, filters: Filters) -> Ca
 def with_room_after_output_below(
     connection: Connection, filters: Filters, tokens: int
 ) -> Iterator[Call]:
-    conditions = [*_matching(connection, filters), tokens > _ROOM_AFTER_OUTPUT]
+    conditions = [*_matching(filters), tokens > _ROOM_AFTER_OUTPUT]
     return read(connection, *conditions, yield_per=ROWS_PER_FETCH)
 
 
@@ -74,7 +73,7 @@ def _first_sized(
     # Sorting only the keys is quicker than sorting whole rows.
     query = (
         select(calls.c.start_us, calls.c.span_id)
-        .where(*_matching(connection, filters), calls.c.context_tokens.is_not(None))
+        .where(*_matching(filters), calls.c.context_tokens.is_not(None))
         .order_by(order.nulls_first())
     )
     if (row := connection.execute(query.limit(1)).first()) is None:
@@ -83,14 +82,12 @@ def _first_sized(
     return call
 
 
-def _matching(connection: Connection, filters: Filters) -> Conditions:
-    if filters.tags:
-        return [calls.c.session_key.in_(select(sessions.c.key).where(*on_sessions(filters)))]
-    conditions = on_time(filters, calls.c.start_us)
-    if named := on_names(filters, series):
-        keys = connection.scalars(select(series.c.key).where(*named))
-        conditions.append(among(connection, calls.c.series_key, keys))
-    return conditions
+def _matching(filters: Filters) -> Conditions:
+    return [
+        *on_time(filters, calls.c.start_us),
+        *on_series(filters, calls.c.series_key),
+        *on_tags(filters, calls.c.tags),
+    ]
 
 
 def untraced_positions(

@@ -1,66 +1,202 @@
-"""Spend, tokens and cache use, read from the quarter-hour rollups.
+"""Spend, tokens and cache use under any filters, read from the rollups.
 
-Under a tag filter they come from the sessions' rollups instead. Each session then counts under its
-main model, at the time of its first call.
+A name to group by is one of `filters.NAMES`, or "tag:NAME". Calls without it are a group whose
+value is None. Each SUM adds query time, so a caller may give the `fields` of `Totals` that it
+needs. The others stay zero.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from sqlalchemy import BigInteger, Connection, RowMapping, func, literal_column, select
+from sqlalchemy import Connection, func, select
 
-from tokencurve_collector.model.filters import Filters, Name
-from tokencurve_collector.model.group import Group, regroup
+from tokencurve.core.attributes import label
+from tokencurve_collector.model import periods, slices
+from tokencurve_collector.model.filters import TAG, Filters, Name
+from tokencurve_collector.model.group import OTHERS, Group, costliest_first
+from tokencurve_collector.model.periods import DAY_US, QUARTER_HOUR_US
 from tokencurve_collector.model.totals import TOTAL_NAMES, Totals
-from tokencurve_collector.store.queries.filters import on_names, on_sessions, on_time
-from tokencurve_collector.store.queries.sums import read_sums, select_sums
-from tokencurve_collector.store.schema import BUCKET_US, buckets, series, sessions
+from tokencurve_collector.store.queries import buckets
+from tokencurve_collector.store.queries.buckets import Selection
+from tokencurve_collector.store.queries.sums import cost_nano
+from tokencurve_collector.store.schema import buckets as table
+from tokencurve_collector.store.schema import series
+
+# By name, the values to show. The rest are added up as `OTHERS`.
+Shown = Mapping[str, Collection[str]]
+# The sums of each group, by the number of its period and then its value of each name.
+_Sums = dict[tuple[Any, ...], list[int]]
+
+_MAX_TAG_NAMES = 200
+_ROWS_SEARCHED_FOR_VALUES = 5000
 
 
 def total(connection: Connection, filters: Filters, fields: Sequence[str] = TOTAL_NAMES) -> Totals:
-    """Each SUM adds query time, so a caller may name the fields that it needs. Others stay zero."""
-    [row] = _sum(connection, filters, (), fields)
-    return Totals(**read_sums(row, fields))
+    groups = grouped_by(connection, filters, fields=fields)
+    return groups[0].totals if groups else Totals()
 
 
-def grouped_by(connection: Connection, filters: Filters, *names: Name) -> list[Group]:
+def grouped_by(
+    connection: Connection,
+    filters: Filters,
+    *names: str,
+    fields: Sequence[str] = TOTAL_NAMES,
+    shown: Shown | None = None,
+) -> list[Group]:
     """The costliest first."""
-    groups = [
-        Group({name: row[name] for name in names}, Totals(**read_sums(row, TOTAL_NAMES)))
-        for row in _sum(connection, filters, names, TOTAL_NAMES)
-    ]
-    return regroup(groups, *names)
+    ends = buckets.ends_of(filters)
+    return over_time(connection, filters, ends, *names, fields=fields, shown=shown)[0]
 
 
-def by_quarter_hour(
-    connection: Connection, filters: Filters, fields: Sequence[str]
-) -> dict[int, Totals]:
-    """By the start of each quarter hour that has calls. Only `fields` are summed."""
-    rows = _sum(connection, filters, ["start_us"], fields)
-    return {row["start_us"]: Totals(**read_sums(row, fields)) for row in rows}
+def over_time(
+    connection: Connection,
+    filters: Filters,
+    edges_us: Sequence[int],
+    *names: str,
+    fields: Sequence[str] = TOTAL_NAMES,
+    shown: Shown | None = None,
+) -> list[list[Group]]:
+    """The groups of each period between two edges. The edges replace the filters' own range."""
+    fields = list(dict.fromkeys(["calls", *fields]))
+    selection = replace(Selection.of(connection, filters, edges_us), names=[*map(_stored, names)])
+    kept = {_stored(name): values for name, values in (shown or {}).items()}
+    found: list[list[Group]] = [[] for _ in edges_us[1:]]
+    for (period, *values), sums in (
+        _Reader(connection, edges_us, fields, kept).all(selection).items()
+    ):
+        totals = Totals(**dict(zip(fields, sums, strict=True)))
+        found[period].append(Group(dict(zip(names, values, strict=True)), totals))
+    return [costliest_first(groups) for groups in found]
 
 
-def _sum(
-    connection: Connection, filters: Filters, group_by: Sequence[str], fields: Sequence[str]
-) -> Sequence[RowMapping]:
-    if filters.tags:
-        quarter = literal_column(str(BUCKET_US), BigInteger)
-        start_us = (sessions.c.first_us - sessions.c.first_us % quarter).label("start_us")
-        keys = [start_us if name == "start_us" else sessions.c[name] for name in group_by]
-        query = select(*keys, *select_sums(sessions, fields)).where(*on_sessions(filters))
-    else:
-        keys = [buckets.c[name] if name == "start_us" else series.c[name] for name in group_by]
-        query = (
-            select(*keys, *select_sums(buckets, fields))
-            .join_from(buckets, series, series.c.key == buckets.c.series_key)
-            .where(*on_names(filters, series), *on_time(filters, buckets.c.start_us))
-        )
-    return connection.execute(query.group_by(*keys)).mappings().all()
+def _stored(name: str) -> str:
+    return TAG + label(name.removeprefix(TAG)) if name.startswith(TAG) else name
+
+
+class _Reader:
+    def __init__(
+        self, connection: Connection, edges_us: Sequence[int], fields: list[str], shown: Shown
+    ) -> None:
+        self._connection, self._edges_us = connection, edges_us
+        self._fields, self._shown = fields, shown
+
+    def all(self, selection: Selection) -> _Sums:
+        """Only a tag's own values have rows. `OTHERS` and None are found by subtraction."""
+        for place, name in enumerate(selection.names, 1):
+            tag = name.removeprefix(TAG)
+            if tag == name or tag in selection.tags:
+                continue
+            unsplit = replace(selection, names=[each for each in selection.names if each != name])
+            values = self._shown.get(name)
+            found = self.all(replace(selection, tags={**selection.tags, tag: values}))
+            if values is not None:
+                tagged = self.all(replace(unsplit, tags={**selection.tags, tag: None}))
+                found |= _rest(tagged, found, place, OTHERS)
+            return found | _rest(self.all(unsplit), found, place, None)
+        return self._read(selection)
+
+    def _read(self, selection: Selection) -> _Sums:
+        columns = table.c["start_us", *self._fields]
+        rows = buckets.matching(self._connection, selection, *columns)
+        has_periods = len(self._edges_us) > 2
+        keys = [*([rows.c.start_us] if has_periods else []), *rows.c[len(columns) :]]
+        query = select(*keys, *(func.sum(rows.c[field]) for field in self._fields))
+        parts: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+        shown = [self._shown.get(name) for name in selection.names]
+        first, width = int(has_periods), len(keys)
+        for row in self._connection.execute(query.group_by(*keys).having(func.count() > 0)).all():
+            period = bisect_right(self._edges_us, row[0]) - 1 if has_periods else 0
+            parts[period, *map(_as_shown, row[first:width], shown)].append(row[width:])
+        # Postgres gives sums as decimals.
+        return {key: [int(sum(c)) for c in zip(*sums, strict=True)] for key, sums in parts.items()}
+
+
+def _as_shown(value: str | None, shown: Collection[str] | None) -> str | None:
+    return value if value is None or shown is None or value in shown else OTHERS
+
+
+def _rest(whole: _Sums, parts: _Sums, place: int, value: str | None) -> _Sums:
+    """What `parts` leave of `whole`. Their keys have one more name, where the rest gets `value`."""
+    left = dict(whole)
+    for key, sums in parts.items():
+        unsplit = key[:place] + key[place + 1 :]
+        left[unsplit] = [a - b for a, b in zip(left[unsplit], sums, strict=True)]
+    return {(*key[:place], value, *key[place:]): sums for key, sums in left.items() if sums[0]}
+
+
+def _split_by(connection: Connection, filters: Filters, name: str) -> Selection:
+    """The matching calls that have a name."""
+    selection, name = Selection.of(connection, filters), _stored(name)
+    tags = {name.removeprefix(TAG): None} if name.startswith(TAG) else {}
+    return replace(selection, names=[name], tags={**tags, **selection.tags})
+
+
+def largest(connection: Connection, filters: Filters, name: str, limit: int) -> list[str]:
+    """The costliest values of a name."""
+    selection = _split_by(connection, filters, name)
+    cost, value = buckets.matching(connection, selection, cost_nano(table).label("cost")).c
+    query = select(value).where(value.is_not(None)).group_by(value)
+    return list(connection.scalars(query.order_by(func.sum(cost).desc(), value).limit(limit)))
+
+
+def rows_to_group(connection: Connection, filters: Filters, name: str, most: int) -> int:
+    """How much work it is to group by a name, counted no further than `most`."""
+    return buckets.size(connection, _split_by(connection, filters, name), most)
+
+
+def time_span(connection: Connection, filters: Filters) -> tuple[int, int] | None:
+    """From the first quarter hour with matching calls to the end of the last."""
+
+    def extremes(edges_us: Sequence[int]) -> Any:
+        selection = Selection.of(connection, filters, edges_us)
+        start_us = buckets.matching(connection, selection, table.c.start_us).c.start_us
+        return connection.execute(select(func.min(start_us), func.max(start_us))).one()
+
+    def within(from_us: int) -> Any:  # an edge inside a day has it read by the quarter hour
+        end_us = min(periods.next_start("day", from_us), until_us)
+        return extremes([from_us, from_us + 1, end_us])
+
+    since_us, until_us = buckets.ends_of(filters)
+    first_us, last_us = extremes([since_us, until_us])
+    if first_us is None:
+        return None
+    return within(first_us)[0], within(last_us)[1] + QUARTER_HOUR_US
 
 
 def known_names(connection: Connection, name: Name) -> list[str]:
     column = series.c[name]
     return sorted(connection.scalars(select(column).where(column.is_not(None)).distinct()))
+
+
+def tag_names(connection: Connection) -> list[str]:
+    """Each is one look-up in the table's key."""
+    found: list[str] = []
+    later = table.c.slice >= slices.HAS_TAG
+    while len(found) < _MAX_TAG_NAMES:
+        after = connection.scalar(select(func.min(table.c.slice)).where(later)) or ""
+        if not after.startswith(slices.HAS_TAG):
+            break
+        found.append(after.removeprefix(slices.HAS_TAG))
+        later = table.c.slice > after
+    return sorted(found)
+
+
+def recent_values(connection: Connection, filters: Filters, tag: str, limit: int) -> list[str]:
+    """A tag's costliest values in the last days of the range. Quick, however many it has."""
+    since_us, until_us = buckets.ends_of(filters)
+    latest = (
+        select(table.c.value, cost_nano(table).label("cost"))
+        .where(table.c.slice == TAG + tag, table.c.minutes == slices.DAY_MINUTES)
+        .where(table.c.start_us.between(since_us - DAY_US + 1, until_us - 1))
+        .order_by(table.c.start_us.desc())
+        .limit(_ROWS_SEARCHED_FOR_VALUES)
+        .subquery()
+    )
+    query = select(latest.c.value).group_by(latest.c.value)
+    return list(connection.scalars(query.order_by(func.sum(latest.c.cost).desc()).limit(limit)))
 
 
 def price_entries(connection: Connection) -> dict[tuple[str | None, str | None], list[str]]:

@@ -1,14 +1,16 @@
 """What is missing from the data: pruned calls, calls with no price, and uncounted traffic."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.uncounted import Reason, Uncounted
-from tokencurve_collector.store.queries.filters import on_names, on_time
-from tokencurve_collector.store.schema import buckets, pruning, series, uncounted
+from tokencurve_collector.store.queries import spend
+from tokencurve_collector.store.queries.filters import on_names
+from tokencurve_collector.store.schema import pruning, series, uncounted
 
 
 class UnpricedModel(NamedTuple):
@@ -48,14 +50,11 @@ def call_senders(connection: Connection) -> dict[str, set[str]]:
 
 def unpriced_models(connection: Connection, filters: Filters) -> list[UnpricedModel]:
     """The most used first. Pruned calls are left out, since nothing can price them now."""
-    calls = func.sum(buckets.c.unpriced_calls).label("unpriced")
-    query = (
-        select(series.c.provider, series.c.model, calls)
-        .join_from(buckets, series, series.c.key == buckets.c.series_key)
-        .where(buckets.c.unpriced_calls > 0, buckets.c.start_us >= cutoff_us(connection))
-        .where(*on_names(filters, series), *on_time(filters, buckets.c.start_us))
-        .group_by(series.c.provider, series.c.model)
-        .order_by(calls.desc(), series.c.model)
-    )
-    rows = connection.execute(query)
-    return [UnpricedModel(row.provider, row.model, int(row.unpriced)) for row in rows]
+    unpruned = replace(filters, since_us=max(filters.since_us or 0, cutoff_us(connection)))
+    groups = spend.grouped_by(connection, unpruned, "provider", "model", fields=["unpriced_calls"])
+    found = [
+        UnpricedModel(names["provider"], names["model"], totals.unpriced_calls)
+        for names, totals in groups
+        if totals.unpriced_calls
+    ]
+    return sorted(found, key=lambda each: (-each.calls, each.model or ""))

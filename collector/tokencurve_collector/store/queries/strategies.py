@@ -1,19 +1,15 @@
 """Sessions summed into the arms of a comparison: by service, and by strategy, model or tag."""
 
-import json
 from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import (
-    JSON,
     ColumnElement,
     Connection,
     Double,
-    Text,
     and_,
     cast,
     func,
-    literal,
     or_,
     select,
 )
@@ -23,7 +19,7 @@ from tokencurve_collector.analysis.comparison import Arm
 from tokencurve_collector.analysis.confidence_intervals import Sample
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.totals import Totals, add_up
-from tokencurve_collector.store.queries.filters import on_sessions
+from tokencurve_collector.store.queries.filters import on_sessions, tag_value
 from tokencurve_collector.store.queries.samples import SAMPLE_COLUMNS, sampled_session
 from tokencurve_collector.store.queries.sessions import EVER_OVERFLOWED
 from tokencurve_collector.store.queries.sums import COST_FIELDS, cost_nano, read_sums, select_sums
@@ -64,7 +60,7 @@ class ArmReader:
         cls, connection: Connection, filters: Filters, tag: str, max_values: int
     ) -> "ArmReader":
         """A tag may have a million values, so only the commonest are read."""
-        name = _tag_value(connection, label(tag))
+        name = tag_value(connection, sessions.c.tags, label(tag))
         reader = cls(connection, filters, name)
         commonest = (
             select(name)
@@ -154,13 +150,3 @@ class ArmReader:
 
 def _by_name(arms: Iterable[Arm]) -> dict[tuple[str, str | None], Arm]:
     return {(arm.service, arm.name): arm for arm in arms}
-
-
-def _tag_value(connection: Connection, tag: str) -> ColumnElement[Any]:
-    if connection.dialect.name == "sqlite":
-        return func.json_extract(sessions.c.tags, f"$.{json.dumps(tag, ensure_ascii=False)}")
-    # The tag is written into the SQL. As two parameters, one in SELECT and one in GROUP BY,
-    # Postgres would not know that they are the same expression.
-    return cast(sessions.c.tags, JSON).op("->>", return_type=Text)(
-        literal(tag, literal_execute=True)
-    )

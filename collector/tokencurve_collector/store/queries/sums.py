@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Label, RowMapping, Table, func
+from sqlalchemy import ColumnElement, FromClause, Label, RowMapping, func
 
 from tokencurve_collector.model.totals import COST_KINDS
 
@@ -11,12 +11,12 @@ from tokencurve_collector.model.totals import COST_KINDS
 COST_FIELDS = ("priced_calls", *(f"{kind}_nano" for kind in COST_KINDS))
 
 
-def cost_nano(table: Table) -> ColumnElement[int]:
+def cost_nano(table: FromClause) -> ColumnElement[int]:
     first, *rest = (table.c[f"{kind}_nano"] for kind in COST_KINDS)
     return sum(rest, first)
 
 
-def select_sums(table: Table, names: Iterable[str]) -> list[Label[Any]]:
+def select_sums(table: FromClause, names: Iterable[str]) -> list[Label[Any]]:
     return [func.sum(table.c[name]).label(name) for name in names]
 
 

@@ -1,7 +1,15 @@
-"""The tags and budget figures of alerts, and the traffic that could not be counted."""
+"""Rollups by tag and by day, latency, the tags and budgets of alerts, and uncounted traffic."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from alembic import op
+
+from tokencurve_collector.model.keys import stable_key
+from tokencurve_collector.store.bulk import insert_rows, write_rows
 
 revision = "0004"
 down_revision = "0003"
@@ -16,8 +24,93 @@ _ALERT_COLUMNS = {
     "budget_key": sa.BigInteger,
 }
 
+_QUARTER_HOUR_US, _DAY_US = 900 * 10**6, 86_400 * 10**6
+_QUARTER_HOUR = f"start_us - start_us % {_QUARTER_HOUR_US}"
+
+
+def _count(condition: str) -> str:
+    return f"CASE WHEN {condition} THEN 1 ELSE 0 END"
+
+
+def _when(condition: str, amount: str) -> str:
+    return f"CASE WHEN {condition} THEN {amount} END"
+
+
+# What one call adds to each sum, as of this version.
+_REFUSED = "substr(error, 1, 5) = 'http_' OR substr(error, 1, 16) = 'context_overflow'"
+_TIMED = "error IS NULL AND duration_us >= 1000"
+_CACHEABLE = "input_tokens > 0 AND cache_read_tokens <= input_tokens"
+_UNEXPLAINED = "cache_read_tokens IS NOT NULL AND cache_verdict = 'unknown'"
+_AVOIDABLE = "cache_read_tokens IS NOT NULL AND cache_verdict <> 'unknown' AND missed_tokens > 0"
+_UNSIZED = "missed_tokens IS NULL AND cache_verdict = 'unknown'"
+_UNCOSTED = (
+    "avoidable_nano IS NULL AND unexplained_nano IS NULL "
+    f"AND (missed_tokens > 0 AND cache_verdict <> 'too_short' OR {_UNSIZED})"
+)
+_COPIED = (
+    *(f"{kind}_tokens" for kind in ("input", "cache_read", "cache_write", "output", "reasoning")),
+    *(f"{kind}_nano" for kind in ("fresh_input", "cache_read", "cache_write", "visible_output")),
+    *("reasoning_nano", "other_nano", "saving_nano", "first_chunk_us", "reread_tokens"),
+)
+_LATENCY = {"timed_calls": _count(_TIMED), "duration_us": _when(_TIMED, "duration_us")}
+_TOTALS = {
+    "calls": "1",
+    "failed_calls": _count("error IS NOT NULL"),
+    "sessionless_calls": _count("session_key IS NULL"),
+    "unmeasured_calls": _count(
+        f"(input_tokens IS NULL OR output_tokens IS NULL) AND ({_REFUSED}) IS NOT TRUE"
+    ),
+    "priced_calls": _count("cost_source IS NOT NULL"),
+    "unpriced_calls": _count(
+        "cost_source IS NULL AND coalesce(input_tokens, output_tokens) IS NOT NULL"
+    ),
+    "estimated_calls": _count("cost_source = 'estimate'"),
+    "cacheable_tokens": _when(_CACHEABLE, "input_tokens"),
+    "cache_hit_tokens": _when(_CACHEABLE, "cache_read_tokens"),
+    "overflowed_calls": _count("error = 'context_overflow'"),
+    "followup_calls": _count("turn > 1"),
+    "streamed_calls": _count("first_chunk_us IS NOT NULL"),
+    "avoidable_nano": _when(_AVOIDABLE, "avoidable_nano"),
+    "unexplained_calls": _count(_UNEXPLAINED),
+    "unexplained_nano": _when(_UNEXPLAINED, "unexplained_nano"),
+    "uncosted_avoidable_calls": _count(f"{_AVOIDABLE} AND {_UNCOSTED}"),
+    "uncosted_unexplained_calls": _count(f"{_UNEXPLAINED} AND {_UNCOSTED}"),
+    **{name: name for name in _COPIED},
+    **_LATENCY,
+}
+_IS_MISS = "cache_read_tokens IS NOT NULL AND cache_verdict NOT IN ('first', 'hit')"
+_MISS_TOTALS = {
+    "calls": "1",
+    "missed_tokens": "missed_tokens",
+    "avoidable_nano": "coalesce(avoidable_nano, unexplained_nano)",
+    "unsized_calls": _count(_UNSIZED),
+    "uncosted_calls": _count(_UNCOSTED),
+}
+
+
+class _Rollup(NamedTuple):
+    table: str
+    sums: dict[str, str]
+    of_calls: str = "TRUE"
+    has_verdict: bool = False
+
+
+_ROLLUPS = (
+    _Rollup("tokencurve_buckets", _TOTALS),
+    _Rollup("tokencurve_bucket_misses", _MISS_TOTALS, _IS_MISS, has_verdict=True),
+)
+
 
 def upgrade() -> None:
+    for name in _LATENCY:
+        for table in ("tokencurve_buckets", "tokencurve_sessions"):
+            op.add_column(table, sa.Column(name, sa.BigInteger, nullable=False, server_default="0"))
+    days = f"SELECT DISTINCT start_us - start_us % {_DAY_US} FROM tokencurve_buckets ORDER BY 1"
+    days_us = [day_us for (day_us,) in _read(days)]
+    for rollup in _ROLLUPS:
+        _slice(rollup, days_us)
+    _add_session_parts(days_us)
+    _add_latency_of_sessions()
     _extend_alerts()
     op.create_table(
         "tokencurve_uncounted",
@@ -27,6 +120,100 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("last_us", sa.BigInteger, nullable=False),
         sa.PrimaryKeyConstraint("key", name="pk_tokencurve_uncounted"),
+    )
+
+
+def _read(query: str) -> Sequence[Any]:
+    return op.get_bind().execute(sa.text(query)).all()
+
+
+def _in_day(day_us: int) -> str:
+    return f"start_us >= {day_us} AND start_us < {day_us + _DAY_US}"
+
+
+def _create(name: str, keys: dict[str, Any], text: list[str], sums: Iterable[str]) -> sa.Table:
+    return op.create_table(
+        name,
+        *(sa.Column(key, kind, nullable=False, autoincrement=False) for key, kind in keys.items()),
+        *(sa.Column(each, sa.Text) for each in text),
+        *(sa.Column(each, sa.BigInteger, nullable=False) for each in sums),
+        sa.PrimaryKeyConstraint(*keys, name=f"pk_{name}"),
+        sqlite_with_rowid=False,
+    )
+
+
+def _set_aside(table: str) -> None:
+    """A copy, since Postgres would keep the name of a renamed table's key."""
+    op.execute(f"CREATE TABLE tokencurve_old AS SELECT * FROM {table}")
+    op.create_index("ix_tokencurve_old", "tokencurve_old", ["start_us"])
+    op.drop_table(table)
+
+
+def _slice(rollup: _Rollup, days_us: list[int]) -> None:
+    _set_aside(rollup.table)
+    keys: dict[str, Any] = {"slice": sa.Text, "minutes": sa.Integer}
+    keys |= dict.fromkeys(["start_us", "value_key", "series_key"], sa.BigInteger)
+    keys |= {"verdict": sa.Text} if rollup.has_verdict else {}
+    table = _create(rollup.table, keys, ["value"], rollup.sums)
+    for day_us in days_us:
+        parts = defaultdict(list)
+        for name, value, start_us, rest, amounts in _shares(rollup, day_us):
+            key = (0 if value is None else stable_key(value), *rest, value)
+            parts[name, 15, start_us, *key].append(amounts)
+            if name != "tags":
+                parts[name, 1440, day_us, *key].append(amounts)
+        rows = [(*key, *map(sum, zip(*parts[key], strict=True))) for key in sorted(parts)]
+        insert_rows(op.get_bind(), table, table.c.keys(), rows)
+    op.drop_table("tokencurve_old")
+
+
+def _shares(rollup: _Rollup, day_us: int) -> Iterator[tuple[str, str | None, int, Any, Any]]:
+    """Amounts to add up, each after its slice, value, quarter hour, and series with any verdict."""
+    width = 1 + rollup.has_verdict
+    # The old rows stay the totals of all calls, since only they still count the pruned ones.
+    kept = ["start_us", "series_key", "verdict"][: 1 + width] + list(rollup.sums)
+    for start_us, *rest in _read(
+        f"SELECT {', '.join(kept)} FROM tokencurve_old WHERE {_in_day(day_us)}"
+    ):
+        yield "all", None, start_us, rest[:width], rest[width:]
+    keys = ", ".join([_QUARTER_HOUR, "tags", "series_key", "cache_verdict"][: 2 + width])
+    sums = (f"CAST(coalesce(sum({each}), 0) AS BIGINT)" for each in rollup.sums.values())
+    for start_us, tags, *rest in _read(
+        f"SELECT {keys}, {', '.join(sums)} FROM tokencurve_calls "
+        f"WHERE {_in_day(day_us)} AND {rollup.of_calls} GROUP BY {keys}"
+    ):
+        key, amounts = rest[:width], rest[width:]
+        latency = [n * (name in _LATENCY) for name, n in zip(rollup.sums, amounts, strict=True)]
+        yield "all", None, start_us, key, latency
+        decoded = json.loads(tags or "{}")
+        for name, value in decoded.items():
+            yield f"has:{name}", None, start_us, key, amounts
+            yield f"tag:{name}", value, start_us, key, amounts
+        if len(decoded) > 1:
+            yield "tags", tags, start_us, key, amounts
+
+
+def _add_session_parts(days_us: list[int]) -> None:
+    keys = dict.fromkeys(["start_us", "session_key", "series_key", "tags_key"], sa.BigInteger)
+    table = _create("tokencurve_session_parts", keys, ["tags"], ["calls"])
+    start_us = "coalesce(corrected_start_us, start_us)"
+    grouped = f"{start_us} - {start_us} % {_QUARTER_HOUR_US}, session_key, series_key, tags"
+    for day_us in days_us:
+        rows = [
+            (*key, stable_key(tags) if tags else 0, tags, calls)
+            for *key, tags, calls in _read(
+                f"SELECT {grouped}, count(*) FROM tokencurve_calls "
+                f"WHERE {_in_day(day_us)} AND session_key IS NOT NULL GROUP BY {grouped}"
+            )
+        ]
+        write_rows(op.get_bind(), table, table.c.keys(), rows, add=["calls"])
+
+
+def _add_latency_of_sessions() -> None:
+    op.execute(
+        "UPDATE tokencurve_sessions SET timed_calls = timed.calls, duration_us = timed.total FROM ("
+        "SELECT session_key, count(*) AS calls, sum(duration_us) AS total FROM tokencurve_calls "
+        f"WHERE {_TIMED} GROUP BY session_key) AS timed WHERE key = timed.session_key"
     )
 
 
@@ -52,3 +239,17 @@ def downgrade() -> None:
     op.drop_table("tokencurve_uncounted")
     for name in _ALERT_COLUMNS:
         op.execute(f"ALTER TABLE tokencurve_alerts DROP COLUMN {name}")
+    op.drop_table("tokencurve_session_parts")
+    for name in _LATENCY:
+        op.execute(f"ALTER TABLE tokencurve_sessions DROP COLUMN {name}")
+    for rollup in _ROLLUPS:
+        _set_aside(rollup.table)
+        keys: dict[str, Any] = dict.fromkeys(["start_us", "series_key"], sa.BigInteger)
+        keys |= {"verdict": sa.Text} if rollup.has_verdict else {}
+        sums = [name for name in rollup.sums if name not in _LATENCY]
+        names = ", ".join(_create(rollup.table, keys, [], sums).c.keys())
+        op.execute(
+            f"INSERT INTO {rollup.table} SELECT {names} FROM tokencurve_old "
+            "WHERE slice = 'all' AND minutes = 15"
+        )
+        op.drop_table("tokencurve_old")
