@@ -5,10 +5,10 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tokencurve_collector.model.filters import Filters
+from tokencurve_collector.model.periods import QUARTER_HOUR_US
 from tokencurve_collector.model.uncounted import STALE_US, Reason, Uncounted
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend, status
-from tokencurve_collector.store.schema import BUCKET_US
 from tokencurve_collector.text.formatting import UNKNOWN, counted, utc_minute
 
 _HOUR_US = 3600 * 10**6
@@ -77,7 +77,7 @@ def build(connection: Connection, filters: Filters) -> list[Finding]:
 
 def _is_mended(connection: Connection, seen: Uncounted, senders: dict[str, set[str]]) -> bool:
     def has_calls_since(since_us: int) -> bool:
-        filters = Filters(since_us - since_us % BUCKET_US, service=seen.service)
+        filters = Filters(since_us - since_us % QUARTER_HOUR_US, service=seen.service)
         return bool(spend.total(connection, filters, ["calls"]).calls)
 
     # An API may be used once a week, so other calls say nothing about it.
