@@ -5,6 +5,7 @@ Start `tokencurve up`, then for a local server with a context of 2,048 tokens:
     python examples/chat.py --base-url http://127.0.0.1:8080/v1 --model smollm2 --limit 2048
 
 Each line of input is one turn. The whole history is resent, so a long chat will overflow.
+Each reply is followed by its tokens and cost, and /stats gives those of the whole chat.
 """
 
 import argparse
@@ -35,11 +36,29 @@ def main() -> None:
         {"role": "system", "content": "You are a helpful assistant. Answer in a few sentences."}
     ]
 
-    print(f"Session {args.session}. Ctrl-D ends it.")
-    with tokencurve.session(args.session, strategy="replay"):
-        while True:
-            history.append({"role": "user", "content": input("> ")})
+    print(f"Session {args.session}. /stats shows its totals, and Ctrl-D ends it.")
+    while True:
+        line = input("> ")
+        # Entered on each turn, as a web handler would. The totals go on from the turn before.
+        with tokencurve.session(args.session, strategy="replay") as usage:
+            if line.strip() == "/stats":
+                print(f"[calls: {usage.calls}, {describe(usage)}]")
+                continue
+            history.append({"role": "user", "content": line})
             history.append({"role": "assistant", "content": answer(client, args.model, history)})
+            if usage.last:
+                print(f"[{describe(usage.last)}]")
+
+
+def describe(usage: tokencurve.Usage | tokencurve.CallUsage) -> str:
+    counts = {
+        "input": usage.input_tokens,
+        "cached": usage.cache_read_tokens,
+        "output": usage.output_tokens,
+    }
+    known = [f"{kind}: {count:,}" for kind, count in counts.items() if count is not None]
+    cost = "unknown" if usage.cost_usd is None else f"${usage.cost_usd:.6f}"
+    return ", ".join([*known, f"cost: {cost}"])
 
 
 def answer(client: openai.OpenAI, model: str, history: list[ChatCompletionMessageParam]) -> str:

@@ -9,12 +9,16 @@
 `__all__` is the public interface. The subpackages are internal, and may change.
 """
 
-from tokencurve._instrument import flush, instrument, outcome, record, uninstrument
+from tokencurve._instrument import flush, instrument, uninstrument
 from tokencurve.core.headroom import Headroom
+from tokencurve.recording.by_hand import outcome, record
 from tokencurve.recording.session import assign, session, tags
+from tokencurve.recording.usage import CallUsage, Usage
 
 __all__ = [
+    "CallUsage",
     "Headroom",
+    "Usage",
     "assign",
     "flush",
     "instrument",

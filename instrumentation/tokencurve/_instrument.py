@@ -1,12 +1,11 @@
-"""The public functions that switch counting on and off, and that report calls by hand."""
+"""The public functions that switch counting on and off."""
 
 import inspect
 import os
 import threading
 from collections.abc import Callable, Mapping
-from numbers import Real
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry.sdk.resources import Resource
@@ -20,11 +19,10 @@ from tokencurve.core.headroom import Headroom
 from tokencurve.core.session_links import Linker
 from tokencurve.export.pipeline import Pipeline
 from tokencurve.export.shutdown import ExitHooks, sigterm_kills_at_once
-from tokencurve.formats.reply import Reply
 from tokencurve.hooks import PATCHES, patching
 from tokencurve.recording import calls, tagging
-from tokencurve.recording.calls import Call, Recorder
-from tokencurve.recording.scope import current_scope
+from tokencurve.recording.by_hand import is_count
+from tokencurve.recording.calls import Recorder
 
 # The most that a slow collector can delay the app's exit. The spans are on disk by then.
 _EXIT_WAIT_SECONDS = 0.7
@@ -116,58 +114,6 @@ def flush(timeout_seconds: float = 10) -> bool:
     return pipeline is None or pipeline.flush(timeout_seconds)
 
 
-def record(
-    *,
-    model: str,
-    input_tokens: int,
-    output_tokens: int,
-    cache_read_tokens: int | None = None,
-    cache_write_tokens: int | None = None,
-    reasoning_tokens: int | None = None,
-    provider: str = "unknown",
-) -> None:
-    """Count a call made through an SDK that instrument() does not cover.
-
-    `input_tokens` includes cache reads and writes, and `output_tokens` includes reasoning.
-    `provider` selects the price list. Without instrument(), this does nothing.
-    """
-    reply = Reply(
-        input_tokens=_checked_count(input_tokens),
-        cache_read_tokens=_checked_count(cache_read_tokens),
-        cache_write_tokens=_checked_count(cache_write_tokens),
-        output_tokens=_checked_count(output_tokens),
-        reasoning_tokens=_checked_count(reasoning_tokens),
-    )
-    if recorder := calls.recorder:
-        call = Call(recorder, operation="chat", provider=label(provider), host=None, model=model)
-        call.end(lambda: reply)
-
-
-def outcome(**figures: float) -> None:
-    """Record how well the current session went, such as `outcome(resolved=1, rating=4.5)`.
-
-    Strategies are compared on these beside their cost. A later figure replaces an earlier one
-    of the same name. Without instrument(), this does nothing.
-    """
-    if not 0 < len(figures) <= attributes.MAX_TAGS or not all(map(_is_outcome, figures.values())):
-        raise ValueError(
-            f"outcome() takes 1 to {attributes.MAX_TAGS} named numbers, such as resolved=1."
-        )
-    if not (recorder := calls.recorder):
-        return
-    if attributes.SESSION_ID not in current_scope.get().attributes:
-        warn_once("outcome() outside session() has no session to describe, and is ignored.")
-        return
-    extra = {attributes.OUTCOME_PREFIX + label(name): float(n) for name, n in figures.items()}
-    Call(
-        recorder, operation=attributes.OUTCOME, provider="", host=None, model=None, extra=extra
-    ).end()
-
-
-def _is_outcome(number: Any) -> bool:
-    return isinstance(number, Real) and abs(cast(float, number)) <= attributes.MAX_OUTCOME
-
-
 def _monitor_for(callback: Callable[[Headroom], object]) -> Callable[[Mapping[str, Any]], None]:
     if not callable(callback) or inspect.iscoroutinefunction(callback):
         raise TypeError("on_low_headroom must be a plain function, which may start a task.")
@@ -237,19 +183,7 @@ def _is_base_url(endpoint: str) -> bool:
     return not (url.username or url.password or url.query)
 
 
-def _is_count(number: Any) -> bool:
-    """Some SDKs count in floats, and some apps in NumPy's integers."""
-    in_range = isinstance(number, Real) and 0 <= float(number) <= attributes.MAX_TOKENS
-    return in_range and int(number) == number
-
-
-def _checked_count(number: int | None) -> int | None:
-    if number is not None and not _is_count(number):
-        raise ValueError(f"Token counts must be whole numbers, 0 to {attributes.MAX_TOKENS:,}.")
-    return None if number is None else int(number)
-
-
 def _checked_limits(limits: Mapping[str, int]) -> dict[str, int]:
-    if not isinstance(limits, Mapping) or not all(_is_count(n) and n for n in limits.values()):
+    if not isinstance(limits, Mapping) or not all(is_count(n) and n for n in limits.values()):
         raise ValueError('context_limits maps models to tokens, such as {"llama-3": 8192}.')
     return {label(model): int(limit) for model, limit in limits.items()}

@@ -33,7 +33,7 @@ from tokencurve.formats.errors import classify_exception
 from tokencurve.formats.json_values import Json
 from tokencurve.formats.reply import Reply
 from tokencurve.formats.reply_text import ReplyStart
-from tokencurve.recording import held_contexts, tagging
+from tokencurve.recording import framework_names, held_contexts, tagging, usage
 from tokencurve.recording.scope import current_scope
 
 _SCOPE = InstrumentationScope(attributes.SCOPE)
@@ -86,6 +86,8 @@ class Call:
         self._started_ns = clock.now_ns()
         self._first_chunk_ns: int | None = None
         self._parent = get_current_span().get_span_context()
+        scope = current_scope.get()
+        self._usage_keys = scope.usage_keys
         self._attributes: dict[str, Any] = {
             attributes.OPERATION: operation,
             attributes.PROVIDER: provider,
@@ -94,7 +96,8 @@ class Call:
             attributes.REQUEST_MODEL: model and label(model),
             attributes.STRATEGY: recorder.strategy,
             **(extra or {}),
-            **tagging.merge(recorder.tags, current_scope.get().attributes),
+            **framework_names.find(),
+            **tagging.merge(recorder.tags, scope.attributes),
         }
         self._links: Links | None = None
         self._resumable = False
@@ -145,6 +148,7 @@ class Call:
                 self._check_size(reply, prompt)
             span = self._span(reply)
             self._recorder.emit(span)
+            usage.add_call(self._attributes, self._started_ns, self._usage_keys)
             if self._recorder.monitor and not self.is_shutting_down:
                 self._recorder.monitor(span.attributes or {})
 

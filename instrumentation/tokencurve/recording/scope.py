@@ -20,6 +20,7 @@ class Scope(NamedTuple):
     attributes: dict[str, str]
     opened_by: Block | None
     outer: Scope | None
+    usage_keys: tuple[object, ...] = ()  # of the open session() blocks that have no id
 
 
 _OUTSIDE = Scope({}, None, None)
@@ -31,9 +32,10 @@ class Block:
 
     _attributes: dict[str, str]
 
-    def _scope(self) -> Scope:
+    def _scope(self, *usage_keys: object) -> Scope:
         outer = current_scope.get()
-        return Scope(tagging.merge(outer.attributes, self._attributes), self, outer)
+        merged = tagging.merge(outer.attributes, self._attributes)
+        return Scope(merged, self, outer, outer.usage_keys + usage_keys)
 
     def __enter__(self) -> Any:
         current_scope.set(self._scope())

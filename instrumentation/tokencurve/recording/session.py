@@ -9,8 +9,8 @@ from typing import Never
 
 from tokencurve.core import attributes
 from tokencurve.core.attributes import label
-from tokencurve.recording import tagging
-from tokencurve.recording.scope import Block
+from tokencurve.recording import tagging, usage
+from tokencurve.recording.scope import Block, current_scope
 
 
 class session(Block):
@@ -18,6 +18,9 @@ class session(Block):
 
     `session_id` names one conversation or agent run. `strategy` says how the app builds its
     prompt, and each further keyword is a tag. An inner block inherits what it leaves out.
+
+    `with session(…) as usage` gives the conversation's totals in this process, those of earlier
+    blocks with the same id included. With no id, it gives the totals of the block's own calls.
     """
 
     def __init__(
@@ -29,6 +32,14 @@ class session(Block):
         for name, value in ((attributes.SESSION_ID, session_id), (attributes.STRATEGY, strategy)):
             if value is not None:
                 self._attributes[name] = label(str(value))
+
+    def __enter__(self) -> usage.Usage:
+        if session_id := self._attributes.get(attributes.SESSION_ID):
+            current_scope.set(self._scope())
+            return usage.of(session_id)
+        key = object()
+        current_scope.set(self._scope(key))
+        return usage.of(key)
 
 
 class tags(Block):
