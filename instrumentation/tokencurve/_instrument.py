@@ -19,7 +19,7 @@ from tokencurve.core.headroom import Headroom
 from tokencurve.core.session_links import Linker
 from tokencurve.export.pipeline import Pipeline
 from tokencurve.export.shutdown import ExitHooks, sigterm_kills_at_once
-from tokencurve.hooks import PATCHES, patching
+from tokencurve.hooks import PATCHES, frameworks, patching
 from tokencurve.recording import calls, tagging
 from tokencurve.recording.by_hand import is_count
 from tokencurve.recording.calls import Recorder
@@ -42,6 +42,7 @@ def instrument(
     tags: Mapping[str, object] | None = None,
     context_limits: Mapping[str, int] | None = None,
     on_low_headroom: Callable[[Headroom], object] | None = None,
+    forward_spans: bool | None = None,
 ) -> None:
     """Count every openai, anthropic and google-genai call in this process from now on.
 
@@ -56,6 +57,8 @@ def instrument(
         context_limits: The most input tokens that each model accepts, by model name.
         on_low_headroom: Called as each call ends that leaves its conversation near or past
             the limit, so that the app can compact before the next.
+        forward_spans: Also send each span to the backend in the OTEL_EXPORTER_OTLP_ variables.
+            Defaults to TOKENCURVE_FORWARD_SPANS, else off.
     """
     global _pipeline
     home = shared_settings.default_home()
@@ -66,15 +69,17 @@ def instrument(
     strategy = label(strategy) if strategy else None
     tagged = tagging.for_every_call(tags)
     monitor = None if on_low_headroom is None else _monitor_for(on_low_headroom)
+    target = (home, endpoint, token, _should_forward(forward_spans))
     with _lock:
         replaced = None
-        if _pipeline is None or _pipeline.target != (home, endpoint, token):
-            replaced, _pipeline = _pipeline, Pipeline(home, endpoint, token)
+        if _pipeline is None or _pipeline.target != target:
+            replaced, _pipeline = _pipeline, Pipeline(*target)
         key = token.encode() if token else load_key(home)
         calls.recorder = Recorder(
             resource, strategy, tagged, limits, Fingerprinter(key), Linker(key), _emit, monitor
         )
         patching.apply(PATCHES)
+        frameworks.attach_when_imported()
         _exit_hooks.install()
         if replaced:
             replaced.close(_EXIT_WAIT_SECONDS)
@@ -94,7 +99,7 @@ def uninstrument() -> None:
 
 
 class Instrumentor:
-    """What `opentelemetry-instrument` loads. The options that it passes are not for us."""
+    """What `tokencurve run` and `opentelemetry-instrument` load. It takes no options."""
 
     def instrument(self, **_: object) -> None:
         if calls.recorder is None:  # the app's own options stand
@@ -174,6 +179,17 @@ def _find_collector(home: Path, endpoint: str | None, token: str | None) -> tupl
     if not shared_settings.fits_in_header(token):
         raise ValueError("The token must be printable ASCII.")
     return endpoint.rstrip("/").removesuffix("/v1/traces"), token or None
+
+
+def _should_forward(option: bool | None) -> bool:
+    if isinstance(option, bool):
+        return option
+    if option is not None:
+        raise TypeError("forward_spans is True or False. OTEL_EXPORTER_OTLP_ENDPOINT says where.")
+    given = os.environ.get(shared_settings.FORWARD_VARIABLE, "").strip().lower()
+    if given not in ("", "0", "1", "false", "true"):
+        raise ValueError(f"{shared_settings.FORWARD_VARIABLE} must be true or false.")
+    return given in ("1", "true")
 
 
 def _is_base_url(endpoint: str) -> bool:

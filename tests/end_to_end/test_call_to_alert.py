@@ -118,6 +118,7 @@ def test_an_install_outside_the_checkout_does_the_job(source, tmp_path, home, mo
     run(*install, f"tokencurve @ {url}")
     assert not re.search("streamlit|sqlalchemy", run(UV, "pip", "list", "--python", python))
     run(python, "-c", "import tokencurve; tokencurve.instrument()")
+    run(command, "run", "--", python, "-c", "import sys; assert 'tokencurve' in sys.modules")
     refusal = subprocess.run([command, "up"], capture_output=True, text=True)
     assert refusal.stderr.endswith('run: pip install "tokencurve[server]"\n')
 

@@ -2,31 +2,20 @@
 
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 import httpx2
 import pytest
 
 from tests.support.clients import served, simulated
+from tests.support.pinned import FOLDER, python_with
 from tests.support.servers import ROOT
 
 pytestmark = pytest.mark.slow
 
-FOLDER = Path(__file__).with_name("sdk_versions")
-UV = Path(sys.executable).with_name("uv")
 INTERACTION = {
     "status": "completed",
     "usage": {"total_input_tokens": 100, "total_output_tokens": 9},
 }
-
-
-def python_with(pins):
-    python = Path(sys.prefix, "sdk_versions", pins, "bin", "python")
-    if not python.exists():
-        subprocess.run([UV, "venv", "-q", "-p", sys.executable, python.parents[1]], check=True)
-    subprocess.run([UV, "pip", "sync", "-q", "-p", python, FOLDER / f"{pins}.txt"], check=True)
-    return python
 
 
 def every_api():

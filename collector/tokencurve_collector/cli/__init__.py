@@ -9,6 +9,10 @@ from tokencurve_collector.errors import UserError
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        from tokencurve_collector.cli.run import run
+
+        run(sys.argv[2:])
     if isinstance(sys.stdout, io.TextIOWrapper):  # names from spans can be in any script
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # A batch of calls is thousands of objects with no cycles, so frequent collections find nothing.
@@ -21,8 +25,8 @@ def main() -> None:
         if (missing.name or "").startswith("tokencurve"):
             raise
         sys.exit(
-            "This install has only the instrumentation. For the collector and the dashboard, "
-            'run: pip install "tokencurve[server]"'
+            "This install has only the instrumentation, and `tokencurve run -- COMMAND`. "
+            'For the collector and the dashboard, run: pip install "tokencurve[server]"'
         )
     except UserError as error:
         sys.exit(str(error))

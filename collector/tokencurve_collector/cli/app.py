@@ -10,6 +10,7 @@ from tokencurve_collector.cli import (
     maintenance,
     prices,
     report,
+    run,
     serve,
     status,
     whatif,
@@ -27,6 +28,19 @@ app = typer.Typer(
 app.command(epilog="Example: tokencurve up --demo")(serve.up)
 app.command(epilog="Example: tokencurve collect --port 4500")(serve.collect)
 app.command(epilog="Example: tokencurve dashboard --dashboard-port 8600")(serve.dashboard)
+
+
+# Here to be listed. main() starts it without Typer, which the base install lacks.
+@app.command(
+    "run",
+    help=run.SUMMARY,
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def _run(context: typer.Context) -> None:
+    run.run(context.args)
+
+
 app.command(cls=FilteredCommand, epilog=report.epilog())(report.report)
 app.command(
     cls=FilteredCommand,

@@ -15,7 +15,8 @@ ENV_PREFIX = "TOKENCURVE_"
 CONFIG_NAME = "config.toml"
 # These describe one app, so they are not keys of config.toml, which a machine's apps share.
 TAGS_VARIABLE = f"{ENV_PREFIX}TAGS"
-APP_VARIABLES = (TAGS_VARIABLE,)
+FORWARD_VARIABLE = f"{ENV_PREFIX}FORWARD_SPANS"
+APP_VARIABLES = (TAGS_VARIABLE, FORWARD_VARIABLE)
 
 
 def absolute(path: str | Path) -> Path:

@@ -3,7 +3,9 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
@@ -12,6 +14,9 @@ from tokencurve.core.guard import guard
 from tokencurve.export import otlp
 from tokencurve.export.sender import Sender
 from tokencurve.export.spool import Spool
+
+if TYPE_CHECKING:
+    from tokencurve.export.forwarding import Forwarder
 
 # Short, because it delays alerts, and because kill -9 loses whatever is still waiting.
 _BATCH_DELAY_MILLIS = 200
@@ -33,8 +38,15 @@ class _SpoolingExporter(SpanExporter):
 
 
 class Pipeline:
-    def __init__(self, home: Path, endpoint: str, token: str | None) -> None:
-        self.target = (home, endpoint, token)
+    def __init__(self, home: Path, endpoint: str, token: str | None, forwards: bool) -> None:
+        self.target = (home, endpoint, token, forwards)
+        self._make_forwarder: Callable[[], Forwarder] | None = None
+        self._forwarders: dict[int, Forwarder] = {}
+        if forwards:
+            from tokencurve.export import forwarding
+
+            self._make_forwarder = partial(forwarding.Forwarder, forwarding.find_exporter())
+            self._forwarders[os.getpid()] = self._make_forwarder()
         self._senders: dict[int, Sender] = {}
         self._queued_ids: set[int] = set()
         self._processor = BatchSpanProcessor(
@@ -63,7 +75,7 @@ class Pipeline:
         pid = os.getpid()
         if pid not in self._senders:
             self._queued_ids.clear()  # a fork empties the processor's queue
-            home, endpoint, token = self.target
+            home, endpoint, token, _ = self.target
             spool = Spool.for_endpoint(home, endpoint)
             # A short-lived worker may exit before it has measured the spool for itself.
             for parent in list(self._senders.values()):
@@ -71,6 +83,9 @@ class Pipeline:
             sender = Sender(endpoint, token, spool)
             if self._senders.setdefault(pid, sender) is not sender:
                 sender.stop()
+            elif self._make_forwarder and pid not in self._forwarders:
+                with guard:
+                    self._forwarders[pid] = self._make_forwarder()
         return self._senders[pid]
 
     def spool_now(self, spans: Sequence[ReadableSpan]) -> None:
@@ -83,10 +98,18 @@ class Pipeline:
             except Exception:
                 sender.count_lost(len(spans))
                 raise
+            if forwarder := self._forwarder():
+                forwarder.submit(spans)
+
+    def _forwarder(self) -> "Forwarder | None":
+        return self._forwarders.get(os.getpid())
 
     def flush(self, timeout_seconds: float) -> bool:
         self._processor.force_flush()
-        return self._sender().flush(timeout_seconds)
+        is_safe = self._sender().flush(timeout_seconds)
+        if forwarder := self._forwarder():
+            forwarder.wait_briefly()
+        return is_safe
 
     def final_flush(self, timeout_seconds: float) -> None:
         """Flush, and count whatever is then still only in memory as lost."""
@@ -97,3 +120,5 @@ class Pipeline:
         self.final_flush(timeout_seconds)
         self._processor.shutdown()  # type: ignore[no-untyped-call]
         self._sender().stop()
+        if forwarder := self._forwarder():
+            forwarder.stop()

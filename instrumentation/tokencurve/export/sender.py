@@ -117,7 +117,7 @@ class Sender:
 
     def _run(self) -> None:
         with guard:
-            _suppress_tracing()
+            suppress_tracing()
         while not self._stopped:
             with guard:
                 self.spool.measure_if_due()
@@ -239,7 +239,7 @@ class Sender:
         warn_once(f"the collector at {self._endpoint} {problem}; spans are kept until then.")
 
 
-def _suppress_tracing() -> None:
+def suppress_tracing() -> None:
     """Keep the app's own HTTP instrumentation from tracing this thread's requests."""
     # OpenTelemetry has no public key for this. Its instrumentations also accept the plain name.
     private_key = getattr(context, "_SUPPRESS_INSTRUMENTATION_KEY", None)

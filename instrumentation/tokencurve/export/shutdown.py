@@ -48,6 +48,8 @@ class ExitHooks:
         """A multiprocessing worker skips atexit, and clears finalizers set before it started."""
         if util := sys.modules.get("multiprocessing.util"):
             util.Finalize(None, self._on_exit, exitpriority=0)
+        if celery := sys.modules.get("celery.signals"):  # its workers skip the finalizers too
+            celery.worker_process_shutdown.connect(lambda **_: self._on_exit(), weak=False)
 
     def uninstall(self) -> None:
         atexit.unregister(self._on_exit)
@@ -56,7 +58,9 @@ class ExitHooks:
     def _is_worker(self) -> bool:
         # By name, because parent_process() is still None while a spawned worker imports the app.
         process = sys.modules.get("multiprocessing.process")
-        return self._forked or bool(process and process.current_process().name != "MainProcess")
+        is_named = bool(process and process.current_process().name != "MainProcess")
+        # Under `tokencurve run`, a spawned worker gets here before it has a name.
+        return self._forked or is_named or "--multiprocessing-fork" in sys.orig_argv
 
     def _handles_sigterm(self) -> bool:
         return signal.getsignal(signal.SIGTERM) == self._on_sigterm

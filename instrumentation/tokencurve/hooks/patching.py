@@ -113,7 +113,11 @@ def _wrap(owner: type, patch: Patch) -> None:
     def call_original(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return original.__get__(self, type(self))(*args, **kwargs)
 
-    wrapper = functools.wraps(original)(patch.wrap(call_original))
+    if isinstance(original, classmethod):
+        function = original.__func__
+        wrapper: Any = classmethod(functools.wraps(function)(patch.wrap(function)))
+    else:
+        wrapper = functools.wraps(original)(patch.wrap(call_original))
     setattr(owner, patch.method, wrapper)
     _wrapped[owner, patch.method] = _Wrapped(original, wrapper)
 

@@ -21,16 +21,16 @@ class Names:
         self.session_id, self.agent = session_id, agent
 
 
-_NONE = Names()
+NO_NAMES = Names()
 # Set by hooks/frameworks/openai_agents.py, since that SDK has nothing to ask.
-agents_sdk_run: ContextVar[Names] = ContextVar("tokencurve.agents_sdk_run", default=_NONE)
+agents_sdk_run: ContextVar[Names] = ContextVar("tokencurve.agents_sdk_run", default=NO_NAMES)
 
 
 def find() -> dict[str, str]:
     """The names, as span attributes."""
     found: dict[str, str] = {}
     in_run = agents_sdk_run.get()
-    if in_run is not _NONE or _LANGGRAPH in sys.modules or _PYDANTIC_AI in sys.modules:
+    if in_run is not NO_NAMES or _LANGGRAPH in sys.modules or _PYDANTIC_AI in sys.modules:
         with guard:
             # Outermost first, as they usually nest: a graph's node runs another framework's agent.
             for names in (_of_langgraph(), in_run, _of_pydantic_ai()):
@@ -43,11 +43,11 @@ def find() -> dict[str, str]:
 
 def _of_langgraph() -> Names:
     if not (get_config := getattr(sys.modules.get(_LANGGRAPH), "get_config", None)):
-        return _NONE
+        return NO_NAMES
     try:
         config = get_config()
     except RuntimeError:  # outside a graph
-        return _NONE
+        return NO_NAMES
     return Names(
         (config.get("configurable") or {}).get("thread_id"),
         (config.get("metadata") or {}).get("lc_agent_name"),
@@ -57,7 +57,7 @@ def _of_langgraph() -> Names:
 def _of_pydantic_ai() -> Names:
     get_run = getattr(sys.modules.get(_PYDANTIC_AI), "get_current_run_context", None)
     if not get_run or (run := get_run()) is None:
-        return _NONE
+        return NO_NAMES
     conversation_id = getattr(run, "conversation_id", None)  # older versions have neither
     agent = getattr(getattr(run, "agent", None), "name", None)
     return Names(None if conversation_id and _is_throwaway(run) else conversation_id, agent)
