@@ -31,14 +31,9 @@ app.command(epilog="Example: tokencurve dashboard --dashboard-port 8600")(serve.
 
 
 # Here to be listed. main() starts it without Typer, which the base install lacks.
-@app.command(
-    "run",
-    help=run.SUMMARY,
-    add_help_option=False,
-    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-)
-def _run(context: typer.Context) -> None:
-    run.run(context.args)
+@app.command("run", help=run.SUMMARY)
+def _run(command: list[str]) -> None:
+    run.run(["--", *command])
 
 
 app.command(cls=FilteredCommand, epilog=report.epilog())(report.report)

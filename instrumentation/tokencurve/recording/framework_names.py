@@ -6,7 +6,6 @@ Each framework is asked only once the app has imported it.
 import sys
 from contextvars import ContextVar
 from typing import Any
-from uuid import UUID
 
 from tokencurve.core import attributes
 from tokencurve.core.attributes import label
@@ -72,6 +71,8 @@ def _is_throwaway(run: Any) -> bool:
         return False
     if any(m.conversation_id for m in run.messages if m.run_id != run.run_id):
         return False
+    from uuid import UUID
+
     try:
         conversation, this_run = UUID(run.conversation_id), UUID(run.run_id)
     except (TypeError, ValueError):
