@@ -28,7 +28,7 @@ lint: .venv/.synced  ## Style, types and the import rules
 	$(BIN)/lint-imports
 
 bench: .venv/.synced  ## The figures in docs/benchmarks.md
-	for name in collector shapes shim verdicts faults; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in collector shapes shim verdicts forecast runaway faults; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # A private copy of uv, so that Python and make are all a newcomer needs.
 .uv/bin/uv:

@@ -14,7 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tokencurve_collector.errors import UserError
 from tokencurve_collector.reports.common.data_source import DataSource
+from tokencurve_collector.server import settings
 from tokencurve_collector.server.access import AuthMiddleware, Password
 from tokencurve_collector.server.network import listen, local_url, serve
 from tokencurve_collector.server.processes import DashboardOptions
@@ -33,6 +35,14 @@ class Site(NamedTuple):
 
 
 site: Site
+
+
+def current_settings() -> settings.Settings | None:
+    """Read afresh, since the collector picks up changed budgets. None while they are faulty."""
+    try:
+        return settings.load(home=site.source.config.home)
+    except UserError:
+        return None
 
 
 def _plotly_script(_: Request) -> Response:

@@ -3,6 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from alembic import command
 from sqlalchemy import update
 
 from tests.support.spans import DECEMBER_FIRST, fingerprint, growing, received, span, write
@@ -13,6 +14,7 @@ from tokencurve_collector.alerts.thresholds import AlertConfig, Thresholds
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.reports import alerts
 from tokencurve_collector.store import schema
+from tokencurve_collector.store.database import alembic_config
 
 OVERFLOW = {"error": "context_overflow", "input_tokens": None, "output_tokens": None}
 
@@ -210,6 +212,12 @@ def test_the_webhook_gets_the_figures_and_a_link(database, server, webhook):
         "budget_usd": None,
         "cache_hit_ratio": None,
         "usual_hit_ratio": None,
+        "tags": {},
+        "period": None,
+        "each_tag": None,
+        "forecast_usd": None,
+        "usual_usd": None,
+        "driver_usd": None,
         "message": "Session a b\uff06c in app is at 86% of its 10,000-token limit on gpt-4o-mini, "
         "with about 2 turns left. It has cost $0.00249 so far.",
         "link": "https://dash.example.com/session?in=app&id=a+b%26c",
@@ -258,6 +266,54 @@ def test_a_session_id_cannot_ping_or_become_markup(database, name):
     event = message.event([alert], "")
     assert not re.search(r"[<>@*_`~\[\]]|://", event["message"])
     assert (event["session_id"], message.escape_markup("chat_42:a-b")) == (name, "chat_42:a-b")
+
+
+def tagged(**tags):
+    return {f"tokencurve.tag.{name}": value for name, value in tags.items()}
+
+
+def listed(database, **filters):
+    with database.reading() as connection:
+        return sorted(
+            row["kind"] for row in alerts.build(connection, Filters(**filters)).table.rows
+        )
+
+
+def test_a_sessions_alert_carries_its_tags_to_the_webhook_as_text(database, server):
+    target = Target(server.url, 1)
+    spans = growing("s", [8000], raw=tagged(user="@everyone", step="plan"))
+    write(database, received(spans + growing("s", [8600], raw=tagged(step="act"))), [target.key])
+    assert AlertSender(target, database, "").deliver_next()
+    [event] = server.events()
+    assert event["tags"] == {"step": "act", "user": "@everyone"}
+    assert event["message"].endswith(" so far. Tags: step=act, user=\uff20everyone.")
+
+
+def test_every_kind_of_alert_is_found_by_its_tags(database, noon):
+    team = tagged(team="search")
+    for calls, read_tokens in ((400, 900), (40, 100)):
+        noon[0] += 3600
+        given = {"session_id": str(calls), "cache_read_tokens": read_tokens}
+        spans = [span(noon[0] - n, raw=team | tagged(n=n % 2), **given) for n in range(calls)]
+        write(database, received(spans))
+    spans = [span(*noon, raw=team, **OVERFLOW)]
+    spans += growing("s", [8000, 8600], at=noon[0], raw=team | tagged(n=1), agent="planner")
+    write(database, received(spans, "other"), alerts={"session_cost_usd": 0.001})
+    trending(database, budgets=[{"usd": 0.001, "period": "day", "each_tag": "team"}])
+    in_session = ["headroom", "session_cost"]
+    everything = sorted([*in_session, "cache", "daily_spend", "overflow"])
+    assert listed(database, tags=(("team", "search"),)) == listed(database) == everything
+    assert listed(database, tags=(("n", "1"),)) == listed(database, agent="planner") == in_session
+    assert listed(database, tags=(("team", "Search"),)) == listed(database, provider="x") == []
+
+
+def test_an_upgrade_gives_earlier_alerts_their_sessions_tags(database):
+    spans = growing("a", [8000, 8600], raw=tagged(user="u7")) + growing("b", [8000, 8600])
+    write(database, received(spans))
+    with database.writing() as connection:
+        command.downgrade(alembic_config(connection), "0003")
+    database.migrate()
+    assert (len(listed(database)), len(listed(database, tags=(("user", "u7"),)))) == (2, 1)
 
 
 def test_apprise_takes_the_urls_that_it_knows():

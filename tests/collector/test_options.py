@@ -38,6 +38,7 @@ TAKEN = {
     "overflows": [*FILTERS, "--limit"],
     "alerts": [*FILTERS, "--limit"],
     "strategies": [*FILTERS, "--by", "--baseline"],
+    "forecast": [name for name in FILTERS if name not in ("--since", "--until")],
 }
 SIZES = ["--model=gpt-5", "--turns=3", "--user=10", "--reply=10"]
 

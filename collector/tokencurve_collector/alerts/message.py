@@ -9,12 +9,13 @@ from urllib.parse import urlencode
 
 from tokencurve.core.headroom import WARNING, urgency
 from tokencurve_collector.model.alert import Alert
-from tokencurve_collector.model.call import NANO_PER_USD
+from tokencurve_collector.model.call import NANO_PER_USD, decode_tags
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.text import formatting
 from tokencurve_collector.text.dashboard_links import session_path
 
 _LISTED_IN_DIGEST = 5
+_LISTED_TAGS = 8  # in a sentence; the JSON has them all
 # Characters that chat and mail clients turn into mentions, links, tags, emoji or emphasis. A colon
 # or an underscore is left alone where it does no harm, as in "chat_42:a".
 _MARKUP = re.compile(r"[<>@&#*`~|\\\[\]()]|:(?=/|\w+:)|(?<![^\W_])_|_(?![^\W_])")
@@ -28,11 +29,61 @@ def escape_markup(name: str) -> str:
     return _MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH_OFFSET), name)
 
 
+def scope(
+    service: str | None, model: str | None, strategy: str | None, tags: dict[str, str]
+) -> str:
+    """Such as "support-bot · customer=acme", or nothing for all calls."""
+    return " · ".join(filter(None, [service, model, strategy, *_pairs(tags)]))
+
+
+def _pairs(tags: dict[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in tags.items()]
+
+
 def sentence(alert: Alert, escape: Escape = str) -> str:
     """`escape` is applied to each name that came from a span."""
+    tags = decode_tags(alert.tags)
+    if alert.period:
+        group = escape(scope(alert.service, alert.model, alert.strategy, tags))
+        if alert.kind == "runaway":
+            return _about_runaway(alert, group)
+        return _about_budget(alert, group, escape)
+    listed = [escape(pair) for pair in _pairs(tags)]
+    if len(listed) > _LISTED_TAGS:
+        listed[_LISTED_TAGS:] = [f"and {len(listed) - _LISTED_TAGS} more"]
+    return _about_calls(alert, escape) + (f" Tags: {', '.join(listed)}." if listed else "")
+
+
+def _about_runaway(alert: Alert, driver: str) -> str:
+    cause = f" {_dollars(alert.driver_nano)} of it is from {driver}." if driver else ""
+    return (
+        f"The last hour has cost {_dollars(alert.cost_nano)}, where that hour usually costs "
+        f"{_dollars(alert.usual_nano)}.{cause}"
+    )
+
+
+def _about_budget(alert: Alert, group: str, escape: Escape) -> str:
+    period = "Today" if alert.period == "day" else "This month"
+    spend = f"{period}'s spend{f' on {group}' if group else ''}"
+    cost, budget = _dollars(alert.cost_nano), _dollars(alert.budget_nano)
+    if alert.cost_nano is None:
+        verb = "is forecast to pass" if alert.kind.endswith("forecast") else "is past"
+        return (
+            f"{spend} {verb} its {budget} budget for still more values of "
+            f"{escape(alert.each_tag or '')}. No further ones will be named."
+        )
+    if alert.forecast_nano is None:
+        return f"{spend} is {cost}, past its {budget} budget."
+    return (
+        f"{spend} is {cost}, and is forecast to reach {_dollars(alert.forecast_nano)}, past its "
+        f"{budget} budget."
+    )
+
+
+def _about_calls(alert: Alert, escape: Escape) -> str:
     service, model = escape(alert.service or ""), escape(alert.model or "its model")
     subject = f"Session {escape(alert.session_id)}" if alert.session_id else "A call"
-    cost, budget = formatting.usd(_usd(alert.cost_nano)), formatting.usd(_usd(alert.budget_nano))
+    cost, budget = _dollars(alert.cost_nano), _dollars(alert.budget_nano)
     if alert.kind == "test":
         return "This is a test of tokencurve's alerts. Nothing is wrong."
     if alert.kind == "cache":
@@ -41,10 +92,6 @@ def sentence(alert: Alert, escape: Escape = str) -> str:
             f"{formatting.percent(alert.cache_hit_ratio)}, from "
             f"{formatting.percent(alert.usual_hit_ratio)} over the day before."
         )
-    if alert.kind == "daily_spend":
-        names = [escape(name) for name in (alert.service, alert.model, alert.strategy) if name]
-        scope = f" on {' · '.join(names)}" if names else ""
-        return f"Today's spend{scope} is {cost}, past its {budget} budget."
     if alert.kind == "session_cost":
         return f"{subject} in {service} has cost {cost} on {model}, past its {budget} budget."
     so_far = "" if alert.cost_nano is None else f" It has cost {cost} so far."
@@ -79,6 +126,12 @@ def to_dict(alert: Alert, escape: Escape = str) -> dict[str, Any]:
         "cache_hit_ratio": alert.cache_hit_ratio,
         "usual_hit_ratio": alert.usual_hit_ratio,
         "message": sentence(alert, escape),
+        "tags": decode_tags(alert.tags),
+        "period": alert.period,
+        "each_tag": alert.each_tag,
+        "forecast_usd": _usd(alert.forecast_nano),
+        "usual_usd": _usd(alert.usual_nano),
+        "driver_usd": _usd(alert.driver_nano),
     }
 
 
@@ -118,8 +171,12 @@ def _dashboard_path(alert: Alert) -> str:
     if alert.kind in ("overflow", "test"):
         return "/headroom"
     names = {"service": alert.service, "model": alert.model, "strategy": alert.strategy}
-    query = urlencode({"since": "24h"} | {name: given for name, given in names.items() if given})
-    return f"/cache?{query}" if alert.kind == "cache" else f"/?{query}"
+    query = [("since", "this-month" if alert.period == "month" else "24h")]
+    query += [(name, given) for name, given in names.items() if given]
+    if alert.kind == "cache":
+        return f"/cache?{urlencode(query)}"
+    query += [("tag", pair) for pair in _pairs(decode_tags(alert.tags))]
+    return f"/spend?{urlencode(query, safe='=')}"
 
 
 def _hex_id(key: int) -> str:
@@ -128,3 +185,7 @@ def _hex_id(key: int) -> str:
 
 def _usd(nano: int | None) -> float | None:
     return None if nano is None else nano / NANO_PER_USD
+
+
+def _dollars(nano: int | None) -> str:
+    return formatting.usd(_usd(nano))

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, select, update
 
 from tokencurve_collector.model.alert import Alert
+from tokencurve_collector.model.call import decode_tags, encode_tags
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.model.totals import TOTAL_NAMES, Totals
 from tokencurve_collector.store.bulk import among, insert_into, update_rows, write_rows
@@ -41,8 +42,8 @@ def unraised(connection: Connection, found: list[Alert]) -> list[Alert]:
 def enqueue(connection: Connection, found: list[Alert], targets: Collection[int]) -> list[Alert]:
     """Store the alerts that have not been raised before, and return those."""
     new = unraised(connection, found)
-    _add_session_costs(connection, [alert for alert in new if alert.session_id])
-    new = [a for a in new if a.budget_nano is None or (a.cost_nano or 0) > a.budget_nano]
+    _add_from_sessions(connection, [alert for alert in new if alert.session_id])
+    new = [a for a in new if a.kind != "session_cost" or (a.cost_nano or 0) > (a.budget_nano or 0)]
     if not new:
         return []
     # Another collector may be raising the same one for another session.
@@ -54,15 +55,17 @@ def enqueue(connection: Connection, found: list[Alert], targets: Collection[int]
     return queued
 
 
-def _add_session_costs(connection: Connection, found: list[Alert]) -> None:
+def _add_from_sessions(connection: Connection, found: list[Alert]) -> None:
+    """Gives each its session's cost and tags. Where its own call has a tag too, that one stands."""
     if not found:
         return
     keys = [stable_key(alert.service, alert.session_id) for alert in found]
-    query = select(sessions.c.key, *sessions.c[TOTAL_NAMES])
+    query = select(sessions.c.key, sessions.c.tags, *sessions.c[TOTAL_NAMES])
     rows = connection.execute(query.where(among(connection, sessions.c.key, keys)))
-    costs = {key: Totals(*totals).cost_nano for key, *totals in rows}
+    stored = {key: (Totals(*totals).cost_nano, tags) for key, tags, *totals in rows}
     for alert, key in zip(found, keys, strict=True):
-        alert.cost_nano = costs.get(key)
+        alert.cost_nano, tags = stored.get(key, (None, None))
+        alert.tags = encode_tags(decode_tags(tags) | decode_tags(alert.tags))
 
 
 def due(database: Database, target: int, limit: int) -> list[Alert]:

@@ -80,4 +80,5 @@ class CallRules:
             context_tokens=size.context_tokens,
             context_limit=size.context_limit,
             turns_left=call.turns_left,
+            tags=call.tags,
         )

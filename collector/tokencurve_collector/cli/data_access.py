@@ -32,12 +32,15 @@ def filters(given: FilterOptions) -> Filters:
     )
 
 
-def source(given: DataOptions) -> DataSource:
+def chosen_settings(given: DataOptions) -> settings.Settings:
     if given.demo:
         refuse({"database_url": given.database_url}, "--demo, which has its own database")
     chosen = settings.load(home=given.home, database_url=given.database_url)
-    if given.demo:
-        chosen = chosen.for_demo()
+    return chosen.for_demo() if given.demo else chosen
+
+
+def source(given: DataOptions) -> DataSource:
+    chosen = chosen_settings(given)
     return DataSource(chosen.database, chosen)
 
 

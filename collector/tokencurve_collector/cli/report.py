@@ -12,6 +12,7 @@ from tokencurve_collector.model.filters import Order
 
 _TABLE_ROWS = 50
 _TABLE_CALLS = 200
+_BUT_TIME_RANGE = tuple(name for name in FILTER_NAMES if name not in ("since", "until"))
 
 
 class Name(StrEnum):
@@ -23,6 +24,7 @@ class Name(StrEnum):
     OVERFLOWS = "overflows"
     ALERTS = "alerts"
     STRATEGIES = "strategies"
+    FORECAST = "forecast"
 
 
 class Usage(NamedTuple):
@@ -41,6 +43,7 @@ _USAGE = {
     Name.OVERFLOWS: Usage("Which sessions have overflowed", ("limit",)),
     Name.ALERTS: Usage("Which alerts were raised", ("limit",)),
     Name.STRATEGIES: Usage("Which strategy is cheaper", ("by", "baseline")),
+    Name.FORECAST: Usage("What this month will cost", filters=_BUT_TIME_RANGE),
 }
 
 
@@ -72,6 +75,7 @@ def report(
     from tokencurve_collector.reports import (
         alerts,
         cache,
+        forecast,
         headroom,
         overflows,
         session,
@@ -79,9 +83,10 @@ def report(
         strategies,
         summary,
     )
+    from tokencurve_collector.reports.common.filters import parse_zone
     from tokencurve_collector.reports.common.report import Report
 
-    filters = data_access.filters(filter_options)
+    filters, zone = data_access.filters(filter_options), parse_zone(filter_options.timezone)
     if limit is None and output is Format.TABLE:
         limit = _TABLE_CALLS if name is Name.SESSION else _TABLE_ROWS
     with data_access.connection(data_options) as connection:
@@ -103,6 +108,9 @@ def report(
                 result = alerts.build(connection, filters, limit)
             case Name.STRATEGIES:
                 result = strategies.build(connection, filters, by or "strategy", baseline)
+            case Name.FORECAST:
+                config = data_access.chosen_settings(data_options).alerts
+                result = forecast.build(connection, filters, zone, config)
             case _:
                 assert_never(name)
         printing.show(result, output, simulated=data_options.demo)
@@ -120,7 +128,9 @@ def epilog() -> str:
     lines = ["\b", "Reports, and the options that only they take:"]  # \b keeps the line breaks
     for name, usage in _USAGE.items():
         flags = ", ".join(map(options.flag, usage.options))
-        if usage.filters != FILTER_NAMES:
+        if usage.filters == _BUT_TIME_RANGE:
+            flags += "no --since or --until"
+        elif usage.filters != FILTER_NAMES:
             flags += f"no filter but {', '.join(map(options.flag, usage.filters))}"
         lines.append(f"  {name:<12}{usage.answers:<36}{flags}".rstrip())
     return "\n".join([*lines, "", "Example: tokencurve report sessions --since 24h --sort growth"])

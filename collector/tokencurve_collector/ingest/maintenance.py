@@ -12,6 +12,7 @@ from tokencurve_collector.analysis.cache import is_miss
 from tokencurve_collector.ingest.derivation import Derivation, Policy
 from tokencurve_collector.model.call import Call, fields_set_by
 from tokencurve_collector.model.fields import SetBy
+from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.store import locks, schema
 from tokencurve_collector.store.bulk import among, key_names, update_rows, write_rows
 from tokencurve_collector.store.database import Database
@@ -143,7 +144,9 @@ def prune(database: Database, policy: Policy, before_us: int, progress: Progress
 
     alerts, deliveries = schema.alerts, schema.deliveries
     with steps.next() as connection:
-        is_old = alerts.c.raised_us < before_us
+        # Without its alert, a budget whose month is still running would raise it again.
+        is_over = alerts.c.raised_us < time.time_ns() // 1000 - 32 * DAY_US
+        is_old = (alerts.c.raised_us < before_us) & (alerts.c.budget_key.is_(None) | is_over)
         of_old = deliveries.c.alert_key.in_(select(alerts.c.key).where(is_old))
         connection.execute(delete(deliveries).where(of_old))
         connection.execute(delete(alerts).where(is_old))

@@ -32,7 +32,7 @@ class Alert(msgspec.Struct):
     each_tag: str | None = None  # the tag's name, where each of its values has the budget
     forecast_nano: int | None = None  # for the whole period
     usual_nano: int | None = None  # what that hour usually costs
-    driver_nano: int | None = None  # how much of the excess the named group accounts for
+    driver_nano: int | None = None  # what the group that it names has cost in that hour
     budget_key: int | None = None  # shared by the alerts of one budget in one period
 
     @property

@@ -5,13 +5,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tokencurve_collector.model.filters import Filters
-from tokencurve_collector.model.periods import QUARTER_HOUR_US
+from tokencurve_collector.model.periods import HOUR_US, quarter_hour_of
 from tokencurve_collector.model.uncounted import STALE_US, Reason, Uncounted
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend, status
 from tokencurve_collector.text.formatting import UNKNOWN, counted, utc_minute
 
-_HOUR_US = 3600 * 10**6
 _LISTED = 5
 
 _RECORD = (
@@ -77,7 +76,7 @@ def build(connection: Connection, filters: Filters) -> list[Finding]:
 
 def _is_mended(connection: Connection, seen: Uncounted, senders: dict[str, set[str]]) -> bool:
     def has_calls_since(since_us: int) -> bool:
-        filters = Filters(since_us - since_us % QUARTER_HOUR_US, service=seen.service)
+        filters = Filters(quarter_hour_of(since_us), service=seen.service)
         return bool(spend.total(connection, filters, ["calls"]).calls)
 
     # An API may be used once a week, so other calls say nothing about it.
@@ -87,8 +86,8 @@ def _is_mended(connection: Connection, seen: Uncounted, senders: dict[str, set[s
         return True
     is_known_scope = seen.kind is Reason.UNREADABLE and seen.name in senders[seen.service]
     if seen.kind is Reason.LOGS or is_known_scope:  # they repeat the calls that come beside them
-        return has_calls_since(seen.last_us - _HOUR_US)
-    return has_calls_since(seen.last_us + _HOUR_US)  # the service has gone on without them
+        return has_calls_since(seen.last_us - HOUR_US)
+    return has_calls_since(seen.last_us + HOUR_US)  # the service has gone on without them
 
 
 def _describe(seen: Uncounted) -> str:
@@ -97,7 +96,7 @@ def _describe(seen: Uncounted) -> str:
 
 
 def _calls_without_usage(connection: Connection, filters: Filters) -> list[Finding]:
-    groups = spend.grouped_by(connection, filters, "service", "model")
+    groups = spend.grouped_by(connection, filters, "service", "model", fields=["unmeasured_calls"])
     lacking = [group for group in groups if group.totals.unmeasured_calls]
     names = [
         f"{counted(totals.unmeasured_calls, 'call')} to {names['model'] or f'an {UNKNOWN} model'} "

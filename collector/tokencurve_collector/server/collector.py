@@ -44,7 +44,7 @@ class _LiveWriter:
         self._writer = Writer(database)
         self._uncounted = UncountedWriter(database)
         self._senders: dict[int, PeriodicTask] = {}
-        self._has_live_calls = False
+        self._trends = trends.Schedule(database)
         self._configuring = threading.Lock()
         self._loaded_stamps = self._file_stamps()
         self._configure(settings)
@@ -69,7 +69,7 @@ class _LiveWriter:
         written = self._writer.write(calls, outcomes, alert_targets=self._senders)
         now_us = time.time_ns() // 1000
         if any(is_fresh(call, now_us) for call in reversed(calls)):
-            self._has_live_calls = True
+            self._trends.on_live_calls()
         self._announce(written.alerts)
         return written.refused_before_us
 
@@ -81,10 +81,10 @@ class _LiveWriter:
         for sender in self._senders.values() if raised else ():
             sender.wake()
 
-    def _check_trends(self) -> None:
-        if self._has_live_calls:
-            self._has_live_calls = False
-            self._announce(trends.check(self._database, self._writer.thresholds, self._senders))
+    def _check_trends(self) -> bool:
+        raised = self._trends.check_next(self._writer.thresholds, self._senders)
+        self._announce(raised or [])
+        return raised is not None
 
     def _prune(self) -> None:
         if self._reload_config() and (days := self._settings.retention_days):

@@ -60,6 +60,8 @@ def invalid(
         reason = f"it must be a list, such as {example}"
     elif isinstance(fault["input"], dict) and path[0] in _TABLES_BY_MODEL:
         reason = 'a name with a dot needs quotes, such as "gpt-4.1"'
+    elif fault["type"] == "dict_type":
+        reason = 'it must be a table, such as { name = "value" }'
     elif fault["type"] == "missing":
         reason = "it is missing"
     else:

@@ -23,6 +23,7 @@ COLUMNS = {
     "session_id": Column("Session"),
     "strategy": Column("Strategy", "text", "The app's own name for how it builds its prompt."),
     "model": Column("Model"),
+    "day": Column("Day"),
     "sessions": Column("Sessions", "count"),
     "calls": Column("Calls", "count", "Requests to a model, failed ones included."),
     "tag": Column("Tag"),
@@ -87,6 +88,14 @@ COLUMNS = {
     "error": Column("Error"),
     "message": Column("Alert"),
     "delivery": Column("Delivery"),
+    "spent_usd": Column("Spent", "usd", "From the start of the month."),
+    "forecast_usd": Column("Forecast", "usd", "The expected cost by the end of the period."),
+    "low_usd": Column("Low", "usd", "The cost should end between low and high 4 times in 5."),
+    "high_usd": Column("High", "usd", "The cost should end between low and high 4 times in 5."),
+    "budget": Column("Budget for"),
+    "period": Column("Per"),
+    "budget_usd": Column("Budget", "usd"),
+    "state": Column("State"),
 }
 
 _FORMATS: dict[Kind, Callable[[Any], str]] = {

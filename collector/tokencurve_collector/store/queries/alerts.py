@@ -1,14 +1,15 @@
 """Past alerts, and the attempts to deliver them."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, tuple_
 
 from tokencurve_collector.model.alert import Alert
 from tokencurve_collector.model.filters import Filters
-from tokencurve_collector.store.queries.filters import on_names, on_tags, on_time
-from tokencurve_collector.store.schema import alerts, deliveries
+from tokencurve_collector.store.queries.filters import on_names, on_sessions, on_tags, on_time
+from tokencurve_collector.store.schema import alerts, deliveries, sessions
 
 
 class Delivery(NamedTuple):
@@ -22,9 +23,13 @@ class Delivery(NamedTuple):
 def recent(
     connection: Connection, filters: Filters, limit: int | None
 ) -> list[tuple[Alert, list[Delivery]]]:
-    """The newest first. A tag selects the alerts about the sessions that have it."""
-    conditions = on_names(filters, alerts) + on_time(filters, alerts.c.raised_us)
-    conditions += on_tags(filters, alerts.c.tags)
+    """The newest first. A tag selects the alerts that carry it."""
+    conditions = on_names(replace(filters, provider=None, agent=None), alerts)
+    conditions += on_time(filters, alerts.c.raised_us) + on_tags(filters, alerts.c.tags)
+    if filters.provider or filters.agent:  # an alert has neither, so its session must match
+        matching = on_sessions(Filters(provider=filters.provider, agent=filters.agent))
+        named = select(sessions.c.service, sessions.c.session_id).where(*matching)
+        conditions.append(tuple_(alerts.c.service, alerts.c.session_id).in_(named))
     query = (
         select(alerts)
         .where(*conditions)
@@ -36,6 +41,16 @@ def recent(
     for row in connection.execute(select(deliveries).where(deliveries.c.alert_key.in_(keys))):
         by_alert[row.alert_key].append(Delivery(row.delivered_us, row.due_us, row.failure))
     return [(Alert(**row), by_alert[row["key"]]) for row in connection.execute(query).mappings()]
+
+
+def raised_since(connection: Connection, kind: str, since_us: int) -> bool:
+    recent_keys = select(alerts.c.key).where(alerts.c.raised_us >= since_us, alerts.c.kind == kind)
+    return connection.scalar(recent_keys.limit(1)) is not None
+
+
+def count_for_budget(connection: Connection, budget_key: int, since_us: int) -> int:
+    of_budget = (alerts.c.raised_us >= since_us, alerts.c.budget_key == budget_key)
+    return connection.scalar(select(func.count()).where(*of_budget)) or 0
 
 
 def undelivered(connection: Connection) -> int:
