@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import tokencurve
+from tests.support.offline import OFFLINE
 from tests.support.servers import Product, Recorder
 from tokencurve.core import guard
 from tokencurve_collector.store.database import Database
@@ -41,8 +42,10 @@ def home(tmp_path, monkeypatch, caplog):
     The instrumentation logs its own faults instead of raising them, so such a line fails the test.
     """
     for name in list(os.environ):
-        if name.startswith(("TOKENCURVE_", "OTEL_", "OPENAI_", "ANTHROPIC_", "GOOGLE_")):
+        if name.startswith(("TOKENCURVE_", "OTEL_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "AWS_")):
             monkeypatch.delenv(name)
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("TOKENCURVE_HOME", str(tmp_path / "home"))
     guard._said.clear()
     logging.getLogger("google_genai").setLevel(logging.ERROR)

@@ -20,7 +20,7 @@ from tokencurve.core.session_links import Linker
 from tokencurve.export.pipeline import Pipeline
 from tokencurve.export.shutdown import ExitHooks, sigterm_kills_at_once
 from tokencurve.hooks import PATCHES, frameworks, patching
-from tokencurve.recording import calls, tagging
+from tokencurve.recording import calls, retries, tagging
 from tokencurve.recording.by_hand import is_count
 from tokencurve.recording.calls import Recorder
 
@@ -44,7 +44,7 @@ def instrument(
     on_low_headroom: Callable[[Headroom], object] | None = None,
     forward_spans: bool | None = None,
 ) -> None:
-    """Count every openai, anthropic and google-genai call in this process from now on.
+    """Count every model call in this process from now on.
 
     Calling it again replaces the options. Only a bad option raises.
 
@@ -115,6 +115,7 @@ def flush(timeout_seconds: float = 10) -> bool:
     Returns False if neither worked. Apps need this only where the process may be frozen or
     killed without notice, as on serverless platforms.
     """
+    retries.end_held()
     pipeline = _pipeline
     return pipeline is None or pipeline.flush(timeout_seconds)
 

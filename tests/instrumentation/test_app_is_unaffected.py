@@ -32,6 +32,7 @@ def test_instrument_loads_nothing_heavy_and_waits_for_the_sdk(server):
 import sys, tokencurve
 tokencurve.instrument(endpoint={server.url!r})
 heavy = {{"streamlit", "sqlalchemy", "genai_prices", "openai", "anthropic", "google.genai"}}
+heavy |= {{"httpx", "httpx2", "requests", "urllib3", "aiohttp", "botocore", "websockets"}}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 from tests.support.clients import *
 openai_client(simulated()).chat.completions.create(model="gpt-5", messages=HELLO)

@@ -32,7 +32,7 @@ def test_a_moved_method_leaves_the_whole_sdk_unpatched(server, monkeypatch, capl
     assert (openai.OpenAI.request, openai.AsyncOpenAI.request) == originals
     [warning] = warnings(caplog)
     assert "_process_response is missing" in warning
-    assert server.calls() == []
+    assert [call.input_tokens for call in server.calls()] == [None]  # seen in httpx, but not asked
 
 
 def test_a_method_that_is_no_longer_called_leaks_no_chunk(server, monkeypatch):

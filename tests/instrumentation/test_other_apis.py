@@ -31,27 +31,19 @@ IMAGE_PART = {
 # Websockets are never opened: asking for one is what warns.
 UNCOUNTED = {
     openai_client: [
-        (
-            "batches",
-            lambda c: c.batches.create(completion_window="24h", endpoint="", input_file_id=""),
-        ),
         ("Assistants", lambda c: c.post("/threads/t1/runs", cast_to=object)),
         ("hosted agents", lambda c: c.post("/agents/sessions", cast_to=object)),
         ("speech", lambda c: c.audio.speech.create(input="hi", model="tts-1", voice="ash")),
         ("video", lambda c: c.post("/videos", cast_to=object)),
         ("fine-tuning", lambda c: c.fine_tuning.jobs.create(model="m", training_file="f")),
-        ("Realtime", lambda c: c.realtime.connect(model="m")),
         ("Realtime", lambda c: c.realtime.client_secrets.create()),
         ("Live", lambda c: c.live.connect()),
-        ("Responses websocket", lambda c: c.responses.connect()),
-        ("Responses websocket", lambda _: openai_client(Canned({}), True).beta.responses.connect()),
     ],
     anthropic_client: [
-        ("batches", lambda c: c.messages.batches.create(requests=[])),
         ("Managed Agents", lambda c: c.beta.sessions.create(agent="a", environment_id="e")),
     ],
     gemini_client: [
-        ("batches", lambda c: c.batches.create(model="m", src="files/f")),
+        ("Vertex batch", lambda c: c._api_client.request("post", "batchPredictionJobs", {})),
         ("cache storage", lambda c: c.caches.create(model="m", config={"contents": "hi"})),
         ("Veo", lambda c: c._api_client.request("post", "models/veo:predictLongRunning", {})),
         ("Live", lambda c: c.aio.live.connect(model="m")),
@@ -77,7 +69,11 @@ def test_an_uncounted_surface_warns_once(server, caplog, make_client, name, use)
     assert server.calls() == []
 
 
-def test_looking_at_a_batch_warns_of_nothing(sink, caplog):
+def test_making_a_batch_and_looking_at_it_warn_of_nothing(sink, caplog):
+    openai_client(Canned({})).batches.create(completion_window="24h", endpoint="", input_file_id="")
+    anthropic_client(Canned({})).messages.batches.create(requests=[])
+    gemini = gemini_client(Canned({}))
+    gemini.batches.create(model="m", src="files/f")
     openai_client(Canned({})).batches.retrieve("b1")
     anthropic_client(Canned({})).messages.batches.retrieve("b1")
     assert "tokencurve" not in caplog.text

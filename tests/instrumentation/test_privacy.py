@@ -51,7 +51,7 @@ def calls(transport, stream):
     ask = {"model": "m", "stream": stream, "tools": [{"type": "function", "name": MARKER}]}
     generate = gemini.models.generate_content_stream if stream else gemini.models.generate_content
     return [
-        lambda: openai.chat.completions.create(**ask, messages=[*HISTORY, ANSWER], user=MARKER),
+        lambda: openai.chat.completions.create(**ask, messages=[*HISTORY, ANSWER], user=SAID),
         lambda: openai.responses.create(**ask, instructions=SAID, input=SAID),
         lambda: anthropic.messages.create(**ask, max_tokens=1, system=SAID, messages=HISTORY),
         lambda: generate(model="m", contents=[{"role": "user", "parts": PARTS}]),

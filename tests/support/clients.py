@@ -3,7 +3,9 @@
 import base64
 import inspect
 import json
+import struct
 import threading
+import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -72,9 +74,22 @@ def event(document):
     return f"{name}data: {json.dumps(document)}\n\n".encode()
 
 
+def aws_event(name, document, kind="event"):
+    """One frame of an AWS event stream."""
+    fields = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
+    headers = b"".join(
+        struct.pack(f">B{len(key)}sBH", len(key), key.encode(), 7, len(text)) + text.encode()
+        for key, text in fields.items()
+    )
+    payload = json.dumps(document).encode()
+    frame = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
 def aws_frame(document):
-    payload = base64.b64encode(json.dumps(document).encode())
-    return b'\x00\x00\x01\x7fheaders{"bytes":"' + payload + b'","p":"ab"}\x9c\x01'
+    """An event of the model's own, as InvokeModel wraps it."""
+    return aws_event("chunk", {"bytes": base64.b64encode(json.dumps(document).encode()).decode()})
 
 
 @contextmanager

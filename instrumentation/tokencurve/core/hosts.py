@@ -19,6 +19,8 @@ _BY_DOMAIN = {
     "api.cognitive.microsoft.com": "azure.ai.openai",
     "azure-api.net": "azure.ai.openai",  # API Management, in front of Azure OpenAI
     "azure.com": "azure.ai.inference",
+    "api.cohere.ai": "cohere",
+    "api.cohere.com": "cohere",
     "api.deepseek.com": "deepseek",
     "api.groq.com": "groq",
     "api.mistral.ai": "mistral_ai",
@@ -27,9 +29,21 @@ _BY_DOMAIN = {
     "ollama.com": "ollama",
     "openrouter.ai": "openrouter",
 }
-_OLLAMA_PORT = 11434
+# These serve much else besides models.
+_SHARED_DOMAINS = ("googleapis.com", "azure.com", "azure-api.net", "cognitiveservices.", "api.cog")
+_MODEL_DOMAINS = tuple(f".{each}" for each in _BY_DOMAIN if not each.startswith(_SHARED_DOMAINS))
+_AWS_DOMAINS = (".amazonaws.com", ".api.aws")
+_BEDROCK_SERVICES = ("bedrock-runtime", "bedrock-agent-runtime", "bedrock-mantle")
+OLLAMA_PORT = 11434
 # It routes to many sellers, each with its own prices. A base URL may name one: /together/v1.
 _HUGGING_FACE = "router.huggingface.co"
+
+
+def serves_only_models(host: str) -> bool:
+    """True of a provider's own API. It is asked of every POST that the app sends, so is quick."""
+    if host.endswith(_AWS_DOMAINS):
+        return "bedrock" in host and any(service in host for service in _BEDROCK_SERVICES)
+    return f".{host}".endswith(_MODEL_DOMAINS) or host.endswith("aiplatform.googleapis.com")
 
 
 @lru_cache(maxsize=256)
@@ -37,13 +51,13 @@ def identify(host: str, port: int | None, base_path: str = "") -> tuple[str, str
     """The provider and the host. An unknown host is its own provider."""
     host = label(host)
     if host.endswith(".cloudapp.azure.com"):  # a virtual machine, which runs its owner's own server
-        return "ollama" if port == _OLLAMA_PORT else host, host
+        return "ollama" if port == OLLAMA_PORT else host, host
     for domain, provider in _BY_DOMAIN.items():
         if f".{host}".endswith(f".{domain}"):
             return provider, host
     seller = base_path.strip("/").partition("/")[0]
     if host == _HUGGING_FACE and seller not in ("", "v1"):
         return label(f"huggingface_{seller}"), host
-    if host.startswith("bedrock") and host.endswith((".amazonaws.com", ".api.aws")):
+    if ".bedrock" in f".{host}" and host.endswith(_AWS_DOMAINS):  # a VPC endpoint has a prefix
         return "aws.bedrock", host
-    return "ollama" if port == _OLLAMA_PORT else host, host
+    return "ollama" if port == OLLAMA_PORT else host, host

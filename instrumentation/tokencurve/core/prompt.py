@@ -8,7 +8,9 @@ from xxhash import xxh3_128_hexdigest
 
 # Apps move their cache breakpoint every turn, which also turns a plain string into a text block.
 # Neither changes the prompt, so these keys are left out of its text.
-_IGNORED_KEYS = frozenset({"cache_control", "prompt_cache_breakpoint", "type", "role"})
+_IGNORED_KEYS = frozenset(
+    {"cache_control", "cachePoint", "prompt_cache_breakpoint", "type", "role"}
+)
 # An image costs about a thousand tokens whatever its size, so it counts as this many characters.
 _MEDIA_CHARACTERS = 4096
 _MEDIA = re.compile(r"data:[\w.+/-]+;base64,|[\w+/-]{256}", re.ASCII)
@@ -27,6 +29,7 @@ class Prompt(NamedTuple):
     conversation_id: str | None = None
     max_output_tokens: int | None = None
     cache_lifetime_seconds: int | None = None
+    context_limit: int | None = None  # where the request sets the size of the window
 
 
 def message_text(message: Any) -> str:
@@ -81,7 +84,9 @@ def is_tool_result(message: Any) -> bool:
     if message.get("role") in ("tool", "function"):
         return True
     block = next(iter(_blocks(message)), message)
-    return "functionResponse" in block or str(block.get("type")).endswith(_RESULT_ITEMS)
+    if "functionResponse" in block or "toolResult" in block:
+        return True
+    return str(block.get("type")).endswith(_RESULT_ITEMS)
 
 
 def spoken_text(message: dict[str, Any]) -> str:

@@ -13,10 +13,10 @@ from tokencurve.formats.reply import Reply
 OVERFLOW_STOP_REASON = "model_context_window_exceeded"
 # The counts in `usage.server_tool_use`.
 SERVER_TOOL_COUNTS = ("web_search_requests", "web_fetch_requests")
+LIFETIME_SECONDS = {"5m": 300, "1h": 3600}
 
 # These iterations are billed, but the top-level usage leaves them out.
 _SIDE_ITERATIONS = ("compaction", "advisor_message")
-_LIFETIME_SECONDS = {"5m": 300, "1h": 3600}
 
 
 def read_prompt(request: Json) -> Prompt:
@@ -49,7 +49,7 @@ def _cache_lifetime_seconds(block_lists: list[Any]) -> int | None:
     """The lifetime of the last cache breakpoint, since that one covers the history."""
     for block in chain.from_iterable(reversed(mappings(each)) for each in reversed(block_lists)):
         if marker := mapping(block.get("cache_control")):
-            return _LIFETIME_SECONDS.get(text(marker.get("ttl")) or "")
+            return LIFETIME_SECONDS.get(text(marker.get("ttl")) or "")
     return None
 
 

@@ -171,7 +171,13 @@ def classify_exception(error: BaseException) -> Failure:
 
 
 def http_status(error: BaseException) -> int | None:
-    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    status = (
+        getattr(error, "status_code", None)
+        or getattr(error, "status", None)  # aiohttp's
+        or getattr(getattr(error, "response", None), "status_code", None)
+    )
+    if not isinstance(status, int):
+        status = getattr(error, "code", None)
     return status if isinstance(status, int) and status >= 400 else None
 
 

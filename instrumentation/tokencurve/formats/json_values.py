@@ -8,13 +8,14 @@ from tokencurve.core.attributes import MAX_TOKENS
 Json = dict[str, Any]
 
 _NUMBER = (int, float)
+_EARLIEST_SECONDS = 1_577_836_800  # 2020: a collector refuses an earlier start
 
 
-def parse(document: bytes | str) -> list[Json]:
+def parse(document: bytes | bytearray | str) -> list[Json]:
     """A list with the JSON object in `document`, or an empty list if it holds none."""
     try:
         parsed = json.loads(document)
-    except ValueError:
+    except (ValueError, RecursionError):
         return []
     return [parsed] if isinstance(parsed, dict) else []
 
@@ -28,9 +29,12 @@ def parse_event(event: bytes) -> list[Json]:
 
 
 def parse_response(content: bytes) -> list[Json]:
-    """Every document in a complete response body: one JSON object, or server-sent events."""
-    if content.lstrip().startswith(b"{"):
-        return parse(content)
+    """Every document in a complete body: a JSON object, an array or lines of them, or events."""
+    start = content[:64].lstrip()[:1]
+    if start == b"{":
+        return parse(content) or [each for line in content.splitlines() for each in parse(line)]
+    if start == b"[":
+        return [each for whole in parse(b'{"all":%b}' % content) for each in mappings(whole["all"])]
     events = content.replace(b"\r\n", b"\n").split(b"\n\n")
     return [document for event in events for document in parse_event(event)]
 
@@ -58,6 +62,12 @@ def count(*candidates: object) -> int | None:
     for candidate in candidates:
         if isinstance(candidate, _NUMBER) and 0 <= candidate <= MAX_TOKENS:
             return int(candidate)
+    return None
+
+
+def unix_seconds(moment: object) -> int | None:
+    if isinstance(moment, _NUMBER) and _EARLIEST_SECONDS <= moment < 2**32:
+        return int(moment)
     return None
 
 

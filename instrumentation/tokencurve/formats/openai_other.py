@@ -18,9 +18,7 @@ def read_embeddings_reply(documents: list[Json]) -> Reply:
     reply = read_reply(documents)
     if reply.input_tokens is None and documents:  # Voyage gives only a total
         reply.input_tokens = count(mapping(documents[-1].get("usage")).get("total_tokens"))
-    if reply.input_tokens is not None:
-        reply.output_tokens = 0
-    return reply
+    return reply.as_embeddings()
 
 
 def read_images_reply(documents: list[Json]) -> Reply:

@@ -2,11 +2,18 @@
 
 from tokencurve.core.prompt import Prompt
 from tokencurve.formats import openai_common, tool_loops
-from tokencurve.formats.json_values import Json, as_messages, count, mapping, mappings, text
+from tokencurve.formats.json_values import (
+    Json,
+    as_messages,
+    count,
+    mapping,
+    mappings,
+    text,
+    unix_seconds,
+)
 from tokencurve.formats.openai_other import read_image_usage
 from tokencurve.formats.reply import HostedTools, Reply
 
-_EARLIEST_SECONDS = 1_577_836_800  # 2020: a collector refuses an earlier start
 # The server runs these tools itself, and then the model again.
 _HOSTED_TOOL_CALLS = (
     "web_search_call",
@@ -40,18 +47,12 @@ def read_reply(documents: list[Json]) -> Reply:
         body = mapping(event.get("response")) or event
         openai_common.read_envelope(reply, body)
         reply.set_status(body.get("status"))
-        if body.get("background") is True and (created := _unix_seconds(body.get("created_at"))):
+        if body.get("background") is True and (created := unix_seconds(body.get("created_at"))):
             reply.created_seconds = created
-            reply.completed_seconds = _unix_seconds(body.get("completed_at"))
+            reply.completed_seconds = unix_seconds(body.get("completed_at"))
         if usage := mapping(body.get("usage")):
             _read_usage(reply, usage, body)
     return reply
-
-
-def _unix_seconds(moment: object) -> int | None:
-    if isinstance(moment, int | float) and _EARLIEST_SECONDS <= moment < 2**32:
-        return int(moment)
-    return None
 
 
 def _read_usage(reply: Reply, usage: Json, body: Json) -> None:

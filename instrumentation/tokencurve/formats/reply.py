@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from tokencurve.formats.errors import Failure, classify
 from tokencurve.formats.json_values import Json, text
@@ -30,6 +30,8 @@ class Reply:
     # applies only at a private address.
     provider: str | None = None
     provider_if_private: str | None = None
+    # Set by formats whose paths other apps use too, such as /api/chat, once a reply is theirs.
+    format_is_confirmed: bool = False
 
     input_tokens: int | None = None
     cache_read_tokens: int | None = None
@@ -58,6 +60,12 @@ class Reply:
     created_seconds: int | None = None
     completed_seconds: int | None = None
 
+    @classmethod
+    def of_failure(cls, failure: Failure) -> Self:
+        reply = cls()
+        reply.set_failure(failure)
+        return reply
+
     def set_priced_units(self, **units: int | None) -> None:
         """Record counts that have prices of their own, under their names in genai-prices."""
         if any(units.values()):
@@ -70,6 +78,12 @@ class Reply:
             p.get("cache_write_1h_tokens") or p.get("cache_write_12h_tokens") for p in parts
         ):
             self.parts = [part | {"writes_are_split": self.writes_are_split} for part in parts]
+
+    def as_embeddings(self) -> Self:
+        """An embedding has no output, so that count is zero and not unknown."""
+        if self.input_tokens is not None:
+            self.output_tokens = 0
+        return self
 
     def add_tokens(self, **counts: int) -> None:
         """Add to the named counts, and to the first billed part, which is the main model's."""

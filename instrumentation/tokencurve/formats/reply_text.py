@@ -10,7 +10,15 @@ from itertools import islice
 
 from tokencurve.core.prompt import spoken_text
 from tokencurve.core.session_links import REPLY_CHARACTERS
-from tokencurve.formats.json_values import Json, event_around, mapping, mappings, parse, parse_event
+from tokencurve.formats.json_values import (
+    Json,
+    event_around,
+    mapping,
+    mappings,
+    parse,
+    parse_event,
+    text,
+)
 
 _ANSWER_ITEMS = ("message", "model_output")
 _ANY_TEXT = re.compile(rb'"(?:content|text)"\s*:\s*"[^"]')
@@ -42,11 +50,17 @@ class ReplyStart:
 
 
 def _answer_in(document: Json) -> str:
-    """`document` is a whole response, a Gemini chunk, or the last event of a Responses stream."""
+    """`document` is a whole response, or an event whose text `_DELTA` does not find."""
     if alternatives := mappings(document.get("choices") or document.get("candidates")):
         first = alternatives[0]
         message = first.get("message") or first.get("content")
         return "" if first.get("index") else spoken_text(mapping(message))
+    if message := mapping((mapping(document.get("output")) or document).get("message")):
+        return spoken_text(message)  # Bedrock, Cohere and Ollama
+    if piece := mapping(mapping(document.get("delta")).get("message")):  # Cohere's streams
+        return text(mapping(piece.get("content")).get("text")) or ""
+    if "generation_id" in document or "is_finished" in document:  # Cohere's version 1
+        return text(document.get("text")) or ""
     whole = mapping(document.get("response")) or document
     items = mappings(whole.get("output") or whole.get("steps"))
     answers = [item for item in items if item.get("type") in _ANSWER_ITEMS]

@@ -6,10 +6,11 @@ are never parsed.
 
 import base64
 import re
+import struct
 from collections.abc import Callable
 
 from tokencurve.core.guard import guard
-from tokencurve.formats.json_values import Json, event_around, parse, parse_event
+from tokencurve.formats.json_values import Json, event_around, parse, parse_event, parse_response
 from tokencurve.formats.reply_text import ReplyStart
 
 USAGE = re.compile(rb'usage"\s*:\s*\{')
@@ -19,18 +20,23 @@ _search_near_end = re.compile(
     rb'sage(?:"\s*:\s*\{|_stop|(?<=\[\],"usage)|(?<=\[\], "usage))'
 ).search
 _LAST_EVENT = re.compile(
-    rb'type"\s*:\s*"(?:message_stop|(?:response|interaction)\.(?:completed|incomplete|failed))"'
+    rb'type"\s*:\s*"(?:message_stop|message-end|(?:response|interaction)\.(?:completed|incomplete|failed))"'
 )
 NO_CHOICES = re.compile(rb'"choices"\s*:\s*\[\]')
 _TOOL_RESULT = b'_tool_result"'  # the end of the type of Anthropic's server tool results
-_AWS_PAYLOAD = re.compile(rb'\{"bytes":"([A-Za-z0-9+/=]+)"')
+_AWS_PAYLOAD = re.compile(rb'"bytes"\s*:\s*"([A-Za-z0-9+/=]+)"')
+# A frame opens with its length, its headers' length and a checksum, and ends with another checksum.
+_AWS_PRELUDE, _AWS_CHECKSUM_BYTES = struct.Struct(">II4x"), 4
+_AWS_EVENT = b":message-type\x07\x00\x05event"  # any other type of frame is an error
 # Scanning a stream in blocks, not chunk by chunk, keeps the cost of a chunk near nothing.
 _BLOCK_BYTES = 64 * 1024
 _NOT_EVENTS = (b"", b"data: [DONE]")
 
 
 class Body:
-    """One JSON document."""
+    """One JSON document. A stream that is labelled as one is read too, once it has ended."""
+
+    is_stream = False
 
     def __init__(self, reply_start: ReplyStart | None) -> None:
         self._chunks: list[bytes] = []
@@ -44,25 +50,114 @@ class Body:
         return chunk
 
     def documents(self) -> list[Json]:
-        documents = parse(b"".join(self._chunks))
-        if self._reply_start and documents:
-            self._reply_start.read(documents[0])
+        documents = parse_response(self.content())
+        if self._reply_start:
+            for document in documents:
+                self._reply_start.read(document)
         return documents
+
+    def content(self) -> bytes:
+        return b"".join(self._chunks)
+
+
+class Lines(Body):
+    """One JSON document a line. Each goes to `on_line`, which returns False to skip the rest."""
+
+    def __init__(self, on_line: Callable[[bytes], bool]) -> None:
+        super().__init__(None)
+        self._on_line = on_line
+        self._is_wanted: bool | None = None
+
+    def add(self, chunk: bytes) -> bytes:
+        if self._is_wanted is None and chunk.strip():
+            self._is_wanted = chunk.lstrip().startswith(b"{")
+        if self._is_wanted:
+            self._chunks.append(chunk)
+            if b"\n" in chunk:
+                *lines, rest = self.content().split(b"\n")
+                self._chunks = [rest]
+                with guard:
+                    self._is_wanted = all(map(self._on_line, filter(bytes.strip, lines)))
+        return chunk
+
+    def documents(self) -> list[Json]:
+        self.add(b"\n")
+        return []
+
+
+class JsonLineStream(Lines):
+    """Ollama's and Cohere's streams of one document a line. Keeps the first and the last two."""
+
+    is_stream = True
+
+    def __init__(self, reply_start: ReplyStart | None) -> None:
+        super().__init__(self._keep)
+        self._reply_start = reply_start
+        self._kept: list[bytes] = []
+
+    def _keep(self, line: bytes) -> bool:
+        self._kept.append(line)
+        del self._kept[1:-2]  # the very last may have been cut off
+        if self._reply_start and not self._reply_start.is_complete:
+            self._reply_start.feed(line)
+        if (b'eval_count"' in line or b'"billed_units"' in line) and self.on_complete:
+            self.on_complete()
+        return True
+
+    def documents(self) -> list[Json]:
+        self.on_complete = None
+        super().documents()
+        return [document for line in self._kept for document in parse(line)]
 
 
 class AwsEventStream(Body):
-    """Bedrock's binary frames, each of which wraps an event in base64."""
+    """Bedrock's binary frames. Each holds an event as JSON, which InvokeModel wraps in base64."""
+
+    is_stream = True
+
+    def __init__(self, reply_start: ReplyStart | None) -> None:
+        super().__init__(reply_start)
+        self._unfinished = bytearray()
+        self._kept: list[Json] = []
+
+    def add(self, chunk: bytes) -> bytes:
+        frames = self._unfinished
+        frames += chunk
+        with guard:
+            while len(frames) >= _AWS_PRELUDE.size:
+                end, header_bytes = _AWS_PRELUDE.unpack_from(frames)
+                payload_at = _AWS_PRELUDE.size + header_bytes
+                if not payload_at < end <= len(frames):
+                    break
+                frame = bytes(frames[: end - _AWS_CHECKSUM_BYTES])
+                del frames[:end]
+                if self._read_frame(frame[:payload_at], frame[payload_at:]) and self.on_complete:
+                    self.on_complete()
+        return chunk
+
+    def _read_frame(self, headers: bytes, event: bytes) -> bool:
+        """True if it is the last: an error, or Bedrock's own figures."""
+        if _AWS_EVENT not in headers:
+            # The headers name the kind of error, which tells throttling from an overflow.
+            self._kept.append({"error": [{"type": headers.decode("latin-1")}, *parse(event)]})
+            return True
+        if wrapped := _AWS_PAYLOAD.search(event):
+            event = base64.b64decode(wrapped[1])
+        if self._reply_start and not self._reply_start.is_complete:
+            self._reply_start.feed(event)
+        is_last = b'"latencyMs"' in event or b'-invocationMetrics"' in event
+        if is_last or b'"stopReason"' in event or USAGE.search(event):
+            self._kept += parse(event)
+        return is_last
 
     def documents(self) -> list[Json]:
-        events = [*map(base64.b64decode, _AWS_PAYLOAD.findall(b"".join(self._chunks)))]
-        if self._reply_start:
-            for event in events:
-                self._reply_start.feed(event)
-        return [document for event in events if USAGE.search(event) for document in parse(event)]
+        return self._kept
 
 
 class EventStream(Body):
     """Server-sent events. Keeps the first, those with usage, tool results, and a final error."""
+
+    is_stream = True
 
     def __init__(self, reply_start: ReplyStart | None) -> None:
         super().__init__(reply_start)
@@ -129,19 +224,41 @@ class EventStream(Body):
         del self._kept[2:-4]  # of running totals, only the first and the latest matter
 
         if b"message_start" in self._kept[0]:
-            start = len(events)
-            while (position := events.rfind(_TOOL_RESULT, 0, start)) >= 0:  # faster than find()
-                start, end = event_around(events, position)
-                self._tool_results.append(events[start:end])
+            self._keep_tool_results(events, _TOOL_RESULT)
+
+    def _keep_tool_results(self, events: bytes, marker: bytes) -> None:
+        start = len(events)
+        while (position := events.rfind(marker, 0, start)) >= 0:  # faster than find()
+            start, end = event_around(events, position)
+            self._tool_results.append(events[start:end])
+
+    def _kept_events(self) -> list[bytes]:
+        return [*self._kept, *self._tool_results]
 
     def documents(self) -> list[Json]:
         self._chunks.append(b"\n\n")
         self._scan()
-        if self._last.startswith(b"{"):  # a server that was asked to stream may send one document
-            return parse(self._last)
-        events = [*self._kept, *self._tool_results]
+        events = self._kept_events()
         # A usage chunk may still follow an error.
         for event in (self._before_last, self._last):
             if b'"error"' in event and not USAGE.search(event):
                 events.append(event)
+        if self._last.startswith(b"{"):  # in place of the stream, or as Gemini's error at its end
+            earlier = [event for event in events if event.strip() != self._last]
+            return [*(each for event in earlier for each in parse_event(event)), *parse(self._last)]
         return [document for event in events for document in parse_event(event)]
+
+
+class GeminiEventStream(EventStream):
+    """Any of Gemini's events may carry a running total. Keeps the latest, and any searches."""
+
+    def _keep_from(self, events: bytes) -> None:
+        if self._reply_start:
+            self._reply_start.feed(events)
+        self._keep_tool_results(events, b'SearchQueries"')
+        if (position := events.rfind(b'"promptTokenCount"')) >= 0 or not self._kept:
+            start, end = event_around(events, max(position, 1))
+            self._kept = [events[start:end]]
+
+    def _kept_events(self) -> list[bytes]:
+        return [*self._tool_results, *self._kept]  # an event with searches has an earlier total

@@ -1,8 +1,27 @@
-"""One module for each client library: where to attach to it, and which format each path speaks.
+"""One module for each library that is attached to. `routes.py` says which requests are calls."""
 
-To add a client, write its module, read its traffic with `formats/`, and list its patches here.
-"""
+from tokencurve.hooks import (
+    aiohttp,
+    base_client,
+    botocore,
+    google_genai,
+    httpx,
+    openai,
+    requests,
+    websockets,
+)
 
-from tokencurve.hooks import anthropic, google_genai, openai
-
-PATCHES = (*openai.PATCHES, *anthropic.PATCHES, *google_genai.PATCHES)
+PATCHES = tuple(
+    patches
+    for library in (
+        base_client,
+        openai,
+        google_genai,
+        httpx,
+        requests,
+        aiohttp,
+        botocore,
+        websockets,
+    )
+    for patches in library.PATCHES
+)

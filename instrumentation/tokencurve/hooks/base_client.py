@@ -1,5 +1,8 @@
 """Patches the base client that the openai and anthropic SDKs have in common.
 
+The hooks on HTTP libraries would count these calls too. From here, a stream can be asked for its
+usage, the prompt needs no parsing, and a call keeps its session through middleware.
+
 - `request` runs once for each call, however the client was built, and sees its failures.
 - `_process_response` sees the HTTP response before the SDK parses it. Parsing can raise although
   the reply was billed.
@@ -7,7 +10,7 @@
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from typing import Any
 
@@ -16,9 +19,10 @@ from tokencurve.core.guard import guard
 from tokencurve.formats.errors import Failure, classify
 from tokencurve.formats.json_values import Json, mapping, parse_response
 from tokencurve.formats.reply import Reply
-from tokencurve.hooks import response_reader
+from tokencurve.hooks import httpx_responses, response_reader
+from tokencurve.hooks.claims import Claim
 from tokencurve.hooks.patching import Method, ModulePatches, Patch
-from tokencurve.hooks.routes import Route, Routes
+from tokencurve.hooks.routes import Route, find_call
 from tokencurve.hooks.usage_option import UsageOption, add_usage_option
 from tokencurve.recording import calls
 from tokencurve.recording.calls import Call
@@ -40,7 +44,10 @@ class _Request:
         self._usage_option: UsageOption | None = None
         # A short document in place of a stream. It is read at once, since it may be a refusal.
         self.response_to_read: Any = None
-        if getattr(client, "_middleware", None) and hasattr(client, "_attempt_request"):
+        self.has_middleware = bool(
+            getattr(client, "_middleware", None) and hasattr(client, "_attempt_request")
+        )
+        if self.has_middleware:
             vars(options)[_REQUEST_KEY] = self
         else:
             self._unanswered = self._start(options)
@@ -61,19 +68,21 @@ class _Request:
 
     def on_response(self, response: Any) -> None:
         if not response.is_success:
-            body = parse_response(response.content) if response_reader.is_read(response) else None
+            body = parse_response(response.content) if httpx_responses.is_read(response) else None
             self._failure = classify(f"{HTTP_ERROR_PREFIX}{response.status_code}", body)
             self.on_attempt_failed()
             return
         option = self._usage_option
-        if option and option.is_on_trial and response_reader.is_short_document(response):
+        if option and option.is_on_trial and httpx_responses.is_short_document(response):
             self.response_to_read = response
         else:
             self._watch(response)
 
     def _watch(self, response: Any) -> None:
         call, self._failure = self.on_send(self.options), None
-        response_reader.watch(call, response, self._route.read_reply, self._usage_option)
+        headers = httpx_responses.wanted_headers(response)
+        reader = response_reader.for_reply(call, self._route, headers, option=self._usage_option)
+        httpx_responses.attach(reader, response)
         self._unanswered = None
 
     def on_attempt_failed(self, error: BaseException | None = None) -> None:
@@ -103,9 +112,7 @@ class _Request:
         vars(self.options).pop(_REQUEST_KEY, None)
         call, self._unanswered, self._has_returned = self._unanswered, None, True
         if call:
-            reply = Reply()
-            if self._failure and not error:
-                reply.set_failure(self._failure)
+            reply = Reply.of_failure(self._failure) if self._failure and not error else Reply()
             call.end(lambda: reply, error)
 
 
@@ -120,9 +127,9 @@ def _body(options: Any) -> Json:
 class _RequestScope:
     """Makes a _Request the current one while `request` runs. It is None for an uncounted path."""
 
-    __slots__ = ("_outer", "_request")
+    __slots__ = ("_claim", "_outer", "_request")
 
-    def __init__(self, routes: Routes, client: Any, args: Any, kwargs: Any) -> None:
+    def __init__(self, client: Any, args: Any, kwargs: Any) -> None:
         self._outer, self._request = _current.get(), None
         if recorder := calls.recorder:
             with guard:
@@ -130,24 +137,30 @@ class _RequestScope:
                 if self._outer and self._outer.options is options:
                     # Our wrapper runs twice, outside and inside another tool's.
                     self._request = self._outer
-                elif route := routes.find(options.method, options.url):
-                    self._request = _Request(recorder, route, client, options)
+                elif found := find_call(options.method, options.url):
+                    self._request = _Request(recorder, found[0], client, options)
 
     def __enter__(self) -> _Request | None:
         _current.set(self._request)
+        # Middleware may call other models, so with it only each attempt is claimed.
+        self._claim = Claim() if self._request and not self._request.has_middleware else None
+        if self._claim:
+            self._claim.__enter__()
         return self._request
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         _current.set(self._outer)
+        if self._claim:
+            self._claim.__exit__()
         if self._request:
             self._request.end(error)
 
 
-def base_client_patches(package: str, routes: Routes, *, required: bool = True) -> ModulePatches:
+def _patches_for(package: str) -> ModulePatches:
     # A second attempt is made outside `except`, so that its error is not chained to the first.
     def wrap_request(original: Method) -> Method:
         def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            with _RequestScope(routes, self, args, kwargs) as request:
+            with _RequestScope(self, args, kwargs) as request:
                 while True:
                     try:
                         result = original(self, *args, **kwargs)
@@ -164,7 +177,7 @@ def base_client_patches(package: str, routes: Routes, *, required: bool = True) 
 
     def wrap_async_request(original: Method) -> Method:
         async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            with _RequestScope(routes, self, args, kwargs) as request:
+            with _RequestScope(self, args, kwargs) as request:
                 while True:
                     try:
                         result = await original(self, *args, **kwargs)
@@ -189,7 +202,7 @@ def base_client_patches(package: str, routes: Routes, *, required: bool = True) 
             Patch("SyncAPIClient", "_attempt_request", _wrap_attempt, optional=True),
             Patch("AsyncAPIClient", "_attempt_request", _wrap_async_attempt, optional=True),
         ),
-        required_by=package if required else None,
+        required_by=package,
     )
 
 
@@ -211,7 +224,8 @@ def _attempt(options: Any) -> Iterator[None]:
         if request := vars(options).get(_REQUEST_KEY):
             request.on_send(options)
     try:
-        yield
+        with Claim() if request else nullcontext():
+            yield
     except BaseException as error:
         if request:
             request.on_attempt_failed(error)
@@ -232,3 +246,6 @@ def _wrap_async_attempt(original: Method) -> Method:
             return await original(self, options, *args, **kwargs)
 
     return wrapper
+
+
+PATCHES = [_patches_for("openai"), _patches_for("anthropic")]

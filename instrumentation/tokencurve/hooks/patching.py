@@ -94,8 +94,8 @@ def _apply(group: ModulePatches, module: ModuleType) -> None:
 
 def _warn_missing(name: str) -> None:
     warn_once(
-        f"{name} is missing from this version of the SDK, so that part of the SDK is left as it "
-        "is and its calls are not counted. Upgrade tokencurve, or use tokencurve.record()."
+        f"{name} is missing from this version of its library, so that part is left as it is, and "
+        "some calls or their usage may be missing. Upgrade tokencurve."
     )
 
 

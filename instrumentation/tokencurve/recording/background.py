@@ -45,7 +45,7 @@ class BackgroundCall(Call):
     def end(self, read: Callable[[], Reply] = Reply, error: BaseException | None = None) -> None:
         if self.has_ended:
             return
-        reply = self._read_safely(read)
+        reply = self.read_safely(read)
         if not (reply.response_id and reply.is_running):
             self.end_with(reply, error)
         elif self.is_shutting_down:
@@ -102,7 +102,7 @@ class Poll(BackgroundCall):
 
     def end(self, read: Callable[[], Reply] = Reply, error: BaseException | None = None) -> None:
         open_calls.pop(self, None)
-        reply = self._read_safely(read)
+        reply = self.read_safely(read)
         if not reply.response_id or reply.is_running:
             return
         if (call := _pending.get(reply.response_id)) and not call.has_ended:

@@ -37,6 +37,7 @@ from tokencurve.recording import framework_names, held_contexts, tagging, usage
 from tokencurve.recording.scope import current_scope
 
 _SCOPE = InstrumentationScope(attributes.SCOPE)
+_USER_TAG = f"{attributes.TAG_PREFIX}user"
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _SUCCEEDED, _FAILED = Status(StatusCode.UNSET), Status(StatusCode.ERROR)
 
@@ -66,6 +67,8 @@ open_calls: dict[Call, Callable[[], None]] = {}
 class Call:
     # Set when the app is exiting or uninstrumenting, so on_low_headroom is no longer of use.
     is_shutting_down = False
+    is_monitored = True
+    retries = 0  # how many failed attempts it has replaced
     _ids: bytes | None = None  # the trace id and the span id, where they must not be random
     _ended_ns: int | None = None
 
@@ -79,6 +82,7 @@ class Call:
         model: str | None,
         port: int | None = None,
         prompt: Prompt | None = None,
+        user: str | None = None,
         extra: Mapping[str, Any] | None = None,
     ) -> None:
         self._recorder = recorder
@@ -99,6 +103,8 @@ class Call:
             **framework_names.find(),
             **tagging.merge(recorder.tags, scope.attributes),
         }
+        if user and _USER_TAG not in self._attributes:
+            self._attributes = tagging.merge({_USER_TAG: label(user)}, self._attributes)
         self._links: Links | None = None
         self._resumable = False
         self._prompt = prompt  # kept until the end, to check the reported size against it
@@ -111,6 +117,7 @@ class Call:
     def _read_prompt(self, prompt: Prompt) -> None:
         values, previous = self._attributes, prompt.previous_response_id
         values[attributes.MAX_OUTPUT_TOKENS] = prompt.max_output_tokens
+        values[attributes.CONTEXT_LIMIT] = prompt.context_limit
         values[attributes.CACHE_LIFETIME_SECONDS] = prompt.cache_lifetime_seconds
         values[attributes.PREVIOUS_RESPONSE_ID] = previous and label(previous)
         values[attributes.FINGERPRINT] = self._recorder.fingerprinter.pack(prompt)
@@ -136,7 +143,7 @@ class Call:
         if not self._ending.acquire(blocking=False):
             return
         open_calls.pop(self, None)
-        reply = self._read_safely(read)
+        reply = self.read_safely(read)
         prompt, self._prompt = self._prompt, None
         with guard:
             if error is not None and reply.error is None:
@@ -149,16 +156,25 @@ class Call:
             span = self._span(reply)
             self._recorder.emit(span)
             usage.add_call(self._attributes, self._started_ns, self._usage_keys)
-            if self._recorder.monitor and not self.is_shutting_down:
+            if self._recorder.monitor and self.is_monitored and not self.is_shutting_down:
                 self._recorder.monitor(span.attributes or {})
 
-    def discard(self) -> None:
-        """End without a span, because no model ran."""
-        self._ending.acquire(blocking=False)
+    def discard(self) -> bool:
+        """End without a span, because no model ran. False if it had already ended."""
         open_calls.pop(self, None)
+        return self._ending.acquire(blocking=False)
+
+    def end_attempt(self) -> None:
+        """The request has failed. The span waits, since the client may send it again."""
+        self._ended_ns, self._prompt = clock.now_ns(), None
+
+    def replace(self, failed: Call) -> None:
+        """Become the retry of a call that is waiting after `end_attempt`."""
+        if failed.discard():
+            self._started_ns, self.retries = failed._started_ns, failed.retries + 1
 
     @staticmethod
-    def _read_safely(read: Callable[[], Reply]) -> Reply:
+    def read_safely(read: Callable[[], Reply]) -> Reply:
         with guard:
             return read()
         return Reply()  # an unreadable reply still gives a span, with unknown usage
@@ -190,6 +206,8 @@ class Call:
             held_contexts.remember(prompt, reply)
 
     def _configured_limit(self, reply: Reply) -> int | None:
+        if asked_for := self._attributes.get(attributes.CONTEXT_LIMIT):
+            return int(asked_for)
         if not (limits := self._recorder.context_limits):
             return None
         requested = self._attributes[attributes.REQUEST_MODEL]

@@ -1,0 +1,396 @@
+"""A model call is counted once through any HTTP library, and other traffic is left alone."""
+
+import asyncio
+import gc
+import gzip
+import json
+import weakref
+
+import aiohttp
+import httpx
+import httpx2
+import pytest
+import requests
+import urllib3
+
+import tokencurve
+from tests.support import wire
+from tests.support.clients import HELLO, Canned, counts, event, simulated
+from tests.support.servers import eventually
+from tests.support.wire import BREAK, EVENTS, POSTS, STALL, Answer, Scripted, document
+from tokencurve.recording import retries
+
+ASK = {"model": "m", "messages": HELLO}
+START = event({"type": "message_start", "message": {"usage": {"input_tokens": 9}}})
+TEXT = event({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "hi"}})
+END = event({"type": "message_delta", "usage": {"output_tokens": 7}})
+WHOLE = (9, 7, None)
+BUSY = document({"error": "busy"}, 503)
+
+each_library = pytest.mark.parametrize("post", POSTS.values(), ids=POSTS)
+
+
+def outcomes(sink):
+    return [(call.input_tokens, call.output_tokens, call.error) for call in sink.calls()]
+
+
+def stream_of(*pieces, **headers):
+    return Answer(list(pieces), EVENTS, headers=headers)
+
+
+def compressed(*pieces):
+    packed = gzip.compress(b"".join(pieces))
+    return stream_of(packed[:20], packed[20:], **{"content-encoding": "gzip"})
+
+
+@each_library
+@pytest.mark.parametrize("make", [stream_of, compressed])
+def test_a_call_is_counted_and_passes_unchanged(sink, post, make):
+    with Scripted(make(START, TEXT, END)) as model, tokencurve.session("s1"):
+        assert post(f"{model.url}/v1/messages?beta=true", ASK) == START + TEXT + END
+    assert json.loads(model.requests[0][1]) == ASK
+    assert outcomes(sink) == [WHOLE]
+    assert sink.calls()[0].session_id == "s1"
+
+
+GEMINI = [{"usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": n}} for n in range(8)]
+CONTENTS = {"contents": [{"role": "user", "parts": [{"text": "hi"}]}]}
+MESSAGE = document({"usage": {"input_tokens": 100, "output_tokens": 7}})
+CHAT = wire.openai_chat("hi", False)
+FORMATS = [
+    ("/openai/deployments/m/chat/completions", {"messages": HELLO}, CHAT),
+    ("/v1/responses", {"model": "m", "input": "hi"}, MESSAGE),
+    ("/v1beta/models/m:generateContent", CONTENTS, document(GEMINI[-1])),
+    ("/v1beta/models/m:streamGenerateContent", CONTENTS, document(GEMINI)),
+    ("/v1/models/m:streamGenerateContent?alt=sse", CONTENTS, stream_of(*map(event, GEMINI))),
+    ("/v1/publishers/anthropic/models/m:rawPredict", {"messages": HELLO}, MESSAGE),
+    ("/model/m/converse-stream", {"messages": HELLO}, wire.converse("hi", True)),
+    ("/v2/chat", ASK, wire.cohere_v2("hi", True)),
+    ("/api/chat", ASK, wire.ollama_chat("hi", True)._replace(content_type="application/json")),
+]
+
+
+@pytest.mark.parametrize(("path", "body", "answer"), FORMATS, ids=[row[0] for row in FORMATS])
+def test_each_format_is_known_by_its_path_and_shape(sink, path, body, answer):
+    with Scripted(answer) as model:
+        POSTS["requests streamed"](model.url + path, body)
+    assert outcomes(sink) == [(100, 7, None)]
+    assert sink.spans()[0].name.endswith(" m")
+
+
+@each_library
+@pytest.mark.parametrize(
+    ("path", "body", "answer"),
+    [
+        ("/orders", ASK, MESSAGE),
+        ("/v1/messages", {"to": "+15550100", "text": "hi"}, MESSAGE),
+        ("/model/churn/invoke", {"input": 3}, MESSAGE),
+        ("/v1/models/churn:predict", {"instances": [3]}, MESSAGE),
+        ("/api/chat", ASK, document({"model": "m", "reply": "from the app's own server"})),
+        ("/api/chat", ASK, BUSY),
+    ],
+)
+def test_a_look_alike_is_no_call(sink, post, path, body, answer):
+    with Scripted(answer) as other:
+        assert post(other.url + path, body) == answer.pieces[0]
+    tokencurve.uninstrument()
+    assert sink.spans() == []
+
+
+def test_other_traffic_is_not_read_or_wrapped(sink):
+    async def with_aiohttp(url):
+        async with aiohttp.ClientSession() as session, session.post(url, json=ASK) as response:
+            return type(response.content)
+
+    with Scripted(stream_of(START, STALL)) as other:
+        with httpx.stream("POST", f"{other.url}/feed", json=ASK) as response:
+            assert "iter_bytes" not in vars(response)
+        with requests.post(f"{other.url}/feed", json=ASK, stream=True) as response:
+            assert type(response.raw) is urllib3.HTTPResponse
+        assert asyncio.run(with_aiohttp(f"{other.url}/feed")) is aiohttp.StreamReader
+
+
+@each_library
+def test_a_redirect_is_part_of_its_call(sink, post):
+    with Scripted(document({}, 307, location="/eu/v1/messages"), MESSAGE) as model:
+        post(f"{model.url}/v1/messages", ASK)
+    assert len(model.requests) == 2
+    assert outcomes(sink) == [(100, 7, None)]
+
+
+@pytest.mark.parametrize("library", ["httpx", "requests", "requests streamed", "aiohttp"])
+def test_retries_are_one_call(sink, library):
+    async def attempts(url):
+        for _ in range(3):
+            if library == "aiohttp":
+                async with aiohttp.request("POST", url, json=ASK) as response:
+                    if response.ok:
+                        await response.read()
+            else:
+                POSTS[library](url, ASK)
+
+    with Scripted(BUSY, BUSY, MESSAGE) as model:
+        asyncio.run(attempts(f"{model.url}/v1/messages"))
+    assert outcomes(sink) == [(100, 7, None)]
+
+
+def test_a_retry_after_a_dropped_connection_is_the_same_call(sink):
+    with Scripted(BREAK, BUSY) as model:
+        with pytest.raises(httpx.RemoteProtocolError):
+            httpx.post(f"{model.url}/v1/messages", json=ASK)
+        httpx.post(f"{model.url}/v1/messages", json=ASK)
+    assert outcomes(sink) == [(None, None, "http_503")]
+
+
+def test_a_different_request_is_no_retry(sink):
+    with Scripted(BUSY) as model:
+        for session_id, name in (("a", "m"), ("a", "n"), ("b", "n")):
+            with tokencurve.session(session_id):
+                httpx.post(f"{model.url}/v1/messages", json=ASK | {"model": name})
+    assert outcomes(sink) == [(None, None, "http_503")] * 3
+
+
+def test_endless_retries_still_show_as_failures(sink):
+    client = httpx2.Client(transport=Canned(503))
+    for _ in range(25):
+        client.post("https://api.anthropic.com/v1/messages", json=ASK)
+    assert outcomes(sink) == [(None, None, "http_503")] * 3
+
+
+def test_a_failure_that_is_not_retried_is_stored_without_a_flush(sink, monkeypatch):
+    monkeypatch.setattr(retries, "_FIRST_WAIT_SECONDS", 0)
+    with Scripted(BUSY) as model:
+        httpx.post(f"{model.url}/v1/messages", json=ASK)
+    eventually(lambda: sink.bodies)
+
+
+def test_an_overflow_with_status_500_calls_back_at_once(server):
+    warned = []
+    tokencurve.instrument(endpoint=server.url, on_low_headroom=warned.append)
+    with Scripted(document({"error": "prompt is too long: 20 tokens > 10 maximum"}, 500)) as model:
+        httpx.post(f"{model.url}/v1/messages", json=ASK)
+    assert len(warned) == 1
+
+
+def test_httpx_over_aiohttp_counts_once(sink):
+    class OverAiohttp(httpx.AsyncBaseTransport):
+        async def handle_async_request(self, request):
+            async with aiohttp.request("POST", str(request.url), data=request.content) as answer:
+                return httpx.Response(200, content=await answer.read())
+
+    async def run(url):
+        client = httpx.AsyncClient(transport=OverAiohttp())
+        await client.post(f"{url}/v1/messages", json=ASK)
+        await client.post(f"{url}/api/chat", json=ASK)
+
+    with Scripted(MESSAGE, wire.ollama_chat("hi", False)) as model:
+        asyncio.run(run(model.url))
+    assert outcomes(sink) == [(100, 7, None)] * 2
+
+
+def test_a_task_started_during_a_call_has_its_own_calls_counted(sink):
+    async def run():
+        tasks = []
+
+        async def start_task(_):
+            tasks.append(asyncio.create_task(plain.post("/v1/chat/completions", json=ask)))
+
+        ask = ASK | {"model": "gpt-5"}
+        options = {"transport": simulated(), "base_url": "https://api.openai.com"}
+        plain = httpx2.AsyncClient(**options)
+        hooked = httpx2.AsyncClient(**options, event_hooks={"request": [start_task]})
+        await hooked.post("/v1/chat/completions", json=ask)
+        await tasks[0]
+
+    asyncio.run(run())
+    assert len(sink.calls()) == 2
+
+
+def test_the_apps_own_chat_route_does_not_hide_the_calls_behind_it(sink):
+    def own_route(_):
+        POSTS["requests"](f"{model.url}/v1/messages", ASK)
+        return httpx.Response(200, json={"reply": "hi"})
+
+    with Scripted(MESSAGE) as model:
+        httpx.Client(transport=httpx.MockTransport(own_route)).post("http://app/api/chat", json=ASK)
+    assert outcomes(sink) == [(100, 7, None)]
+
+
+def open_with_requests(url):
+    response = requests.post(url, json=ASK, stream=True)
+    return response, response.iter_content(None)
+
+
+def open_with_httpx(url):
+    client = httpx.Client()
+    response = client.send(client.build_request("POST", url, json=ASK), stream=True)
+    return response, response.iter_bytes()
+
+
+@pytest.mark.parametrize("open_stream", [open_with_requests, open_with_httpx])
+@pytest.mark.parametrize("ending", ["closed", "abandoned", "broken", "uninstrumented"])
+def test_a_stream_gives_one_call_however_it_ends(sink, open_stream, ending):
+    with Scripted(stream_of(START, BREAK if ending == "broken" else STALL)) as model:
+        response, chunks = open_stream(f"{model.url}/v1/messages")
+        assert (next(chunks), outcomes(sink)) == (START, [])
+        if ending == "closed":
+            response.close()
+        elif ending == "abandoned":
+            del response, chunks
+            gc.collect()
+        elif ending == "uninstrumented":
+            tokencurve.uninstrument()
+        else:
+            with pytest.raises(
+                (requests.exceptions.ChunkedEncodingError, httpx.RemoteProtocolError)
+            ):
+                next(chunks)
+        [(input_tokens, output_tokens, error)] = outcomes(sink)
+    assert (input_tokens, output_tokens, bool(error)) == (9, None, ending == "broken")
+
+
+def test_a_dropped_response_of_requests_is_freed_at_once(sink):
+    with Scripted(stream_of(START, STALL)) as model:
+        response = requests.post(f"{model.url}/v1/messages", json=ASK, stream=True)
+        raw = weakref.ref(response.raw)
+        del response
+        assert raw() is None
+    assert outcomes(sink) == [(None, None, None)]
+
+
+@pytest.mark.parametrize("library", ["httpx", "aiohttp"])
+@pytest.mark.parametrize("ending", ["closed", "abandoned", "cancelled", "broken"])
+def test_an_async_stream_gives_one_call_however_it_ends(sink, library, ending):
+    async def read(client, url, has_read):
+        if library == "httpx":
+            response = await client.send(client.build_request("POST", url, json=ASK), stream=True)
+            chunks, close = response.aiter_bytes(), response.aclose
+        else:
+            response = await client.post(url, json=ASK)
+            chunks, close = (
+                response.content.iter_any(),
+                lambda: response.__aexit__(None, None, None),
+            )
+        assert await anext(chunks) == START
+        has_read.set()
+        if ending != "abandoned":
+            try:
+                if ending != "closed":
+                    await anext(chunks)
+            finally:
+                await close()
+
+    async def run(model):
+        async with httpx.AsyncClient() if library == "httpx" else aiohttp.ClientSession() as client:
+            has_read = asyncio.Event()
+            task = asyncio.create_task(read(client, f"{model.url}/v1/messages", has_read))
+            await has_read.wait()
+            if ending == "cancelled":
+                task.cancel()
+            elif ending != "closed":  # aiohttp itself holds a response until its connection ends
+                model.closing.set()
+            [raised] = await asyncio.gather(task, return_exceptions=True)
+            async with asyncio.timeout(60):
+                while ending == "abandoned" and not sink.calls():
+                    gc.collect()
+                    await asyncio.sleep(0)  # async generators are closed by tasks of their own
+            assert (raised is None) == (ending in ("closed", "abandoned"))
+            assert outcomes(sink) == [(9, None, raised and type(raised).__name__)]
+
+    with Scripted(stream_of(START, STALL)) as model:
+        asyncio.run(run(model))
+
+
+@pytest.mark.parametrize("style", ["lines", "chunks", "sized", "exact", "undecoded"])
+def test_each_way_to_read_aiohttps_stream(sink, style):
+    async def run(url):
+        options = {"base_url": url, "auto_decompress": style != "undecoded"}
+        async with aiohttp.ClientSession(**options) as session:
+            content = (await session.post("/v1/messages", data=json.dumps(ASK))).content
+            assert isinstance(content, aiohttp.StreamReader)
+            if style == "exact":
+                return await content.readexactly(5) + await content.read()
+            if style == "chunks":
+                return b"".join([chunk async for chunk, _ in content.iter_chunks()])
+            pieces = content if style == "lines" else content.iter_chunked(5)
+            return b"".join([piece async for piece in pieces])
+
+    with Scripted(compressed(START, END)) as model:
+        read = asyncio.run(run(model.url))
+    assert (gzip.decompress(read) if style == "undecoded" else read) == START + END
+    assert outcomes(sink) == [WHOLE]
+
+
+@pytest.mark.parametrize("library", ["httpx", "requests"])
+def test_a_proxy_that_forwards_compressed_bytes_is_counted(sink, library):
+    with Scripted(compressed(START, END)) as model:
+        url = f"{model.url}/v1/messages"
+        if library == "httpx":
+            with httpx.stream("POST", url, json=ASK) as response:
+                forwarded = b"".join(response.iter_raw())
+        else:
+            forwarded = requests.post(url, json=ASK, stream=True).raw.read()
+    assert gzip.decompress(forwarded) == START + END
+    assert outcomes(sink) == [WHOLE]
+
+
+def post_to(url):
+    httpx2.Client(transport=Canned({})).post(url, json={})
+
+
+@pytest.mark.parametrize(
+    ("url", "named"),
+    [
+        (
+            "https://api.openai.com/v1/oracles/orc_123/ask?key=k",
+            "POST api.openai.com/v1/oracles/{id}/ask",
+        ),
+        ("https://api.mistral.ai/v1/conversations", "POST api.mistral.ai/v1/conversations"),
+        ("https://api.cohere.com/v2/rerank", "reranking"),
+        ("https://api.cohere.com/v2/batches", "POST api.cohere.com/v2/batches"),
+        ("https://api.openai.com/v1/audio/speech", "speech"),
+        (
+            "https://bedrock-agent-runtime.us-east-1.amazonaws.com/retrieveAndGenerate",
+            "retrieveAnd",
+        ),
+    ],
+)
+def test_what_a_provider_may_bill_is_reported(sink, caplog, url, named):
+    post_to(url)
+    assert named in caplog.text
+    assert sink.calls() == []
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://api.openai.com/v1/files",
+        "https://api.openai.com/v1/uploads/upload_1/parts",
+        "https://api.openai.com/v1/moderations",
+        "https://api.openai.com/v1/responses/input_tokens",
+        "https://api.openai.com/v1/conversations/conv_1/items",
+        "https://api.openai.com/v1/traces/ingest",
+        "https://api.anthropic.com/v1/messages/count_tokens",
+        "https://generativelanguage.googleapis.com/upload/v1beta/files",
+        "https://generativelanguage.googleapis.com/v1beta/models/m:countTokens",
+        "https://aiplatform.googleapis.com/v1/publishers/anthropic/models/count-tokens:rawPredict",
+        "https://aiplatform.googleapis.com/v1/projects/p/locations/l/pipelineJobs",
+        "https://bedrock-runtime.us-east-1.amazonaws.com/model/a.b/count-tokens",
+        "https://api.cohere.com/v1/tokenize",
+        "https://storage.googleapis.com/anything",
+        "https://vault.azure.com/anything",
+        "https://example.com/v1/videos",
+    ],
+)
+def test_what_is_free_is_not_reported(sink, url):
+    post_to(url)
+    assert sink.spans() == []
+
+
+def test_a_gemini_stream_keeps_its_latest_total_and_its_searches(sink):
+    searched = {"candidates": [{"groundingMetadata": {"webSearchQueries": ["a"]}}]} | GEMINI[1]
+    pieces = [event(searched), *[event(GEMINI[2])] * 2000, event(GEMINI[7]), event({})]
+    with Scripted(stream_of(*pieces)) as model:
+        httpx.post(f"{model.url}/v1beta/models/m:streamGenerateContent", json=CONTENTS)
+    assert [counts(call) for call in sink.calls()] == [(100, 0, None, 7, 0)]
+    assert b"web_searches" in sink.bodies[0]
