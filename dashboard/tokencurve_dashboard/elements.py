@@ -30,6 +30,13 @@ def headline(*sentences: str | None) -> None:
     st.html("".join(f'<p class="tc-lead">{escape(each)}</p>' for each in sentences if each))
 
 
+def statement(sentence: str | None, link_text: str = "", url: str = "") -> None:
+    """An answer below the headline."""
+    if sentence:
+        more = f" {anchor(link_text, url)}" if url else ""
+        st.html(f'<p class="tc-statement">{escape(sentence)}{more}</p>')
+
+
 def note(*sentences: str | None) -> None:
     if text := " ".join(filter(None, sentences)):
         st.html(f'<p class="tc-note">{escape(text)}</p>')

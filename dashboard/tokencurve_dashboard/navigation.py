@@ -13,13 +13,14 @@ from tokencurve_collector.errors import NoDataYetError, UserError
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.reports import status, uncounted
 from tokencurve_collector.reports.common.data_source import Connection
-from tokencurve_dashboard import controls, elements, server, url_parameters
+from tokencurve_dashboard import elements, filter_bar, server, url_parameters
 from tokencurve_dashboard.pages import (
     cache,
     headroom,
     overview,
     session,
     sessions,
+    spend,
     strategies,
     whatif,
 )
@@ -43,6 +44,7 @@ class Page(NamedTuple):
 
 PAGES = (
     Page("Overview", overview.draw),
+    Page("Spend", spend.draw, spend.PARAMETERS),
     Page("Sessions", sessions.draw, sessions.PARAMETERS),
     Page("Cache", cache.draw),
     Page("Headroom", headroom.draw),
@@ -94,12 +96,12 @@ def draw() -> None:
 @contextmanager
 def _prepared(page: Page) -> Iterator[Callable[[], None]]:
     """Checks the URL, opens the database and draws the filters. Gives what draws the rest."""
-    filter_parameters = controls.FILTER_PARAMETERS if page.has_filters else {}
+    filter_parameters = filter_bar.PARAMETERS if page.has_filters else {}
     url_parameters.check(page.title, {**filter_parameters, **page.parameters})
     with suppress(NoDataYetError), server.site.source.connect() as connection:
         if status.activity(connection).stored_calls:
             # Streamlit clears a page's own widgets on leaving it, so the filters are drawn here.
-            filters = controls.filter_bar(connection) if page.has_filters else Filters()
+            filters = filter_bar.draw(connection) if page.has_filters else Filters()
             yield partial(page.draw, connection, filters)
             return
     yield page.draw_without_data or _welcome

@@ -2,12 +2,14 @@
 
 import io
 import re
+from collections.abc import Callable
 from datetime import datetime, timedelta, tzinfo
 from html import escape
+from urllib.parse import quote
 
 import streamlit as st
 
-from tokencurve_collector.reports.common.columns import COLUMNS, format_cell
+from tokencurve_collector.reports.common.columns import LEVEL_COLUMNS, column, format_cell
 from tokencurve_collector.reports.common.report import Row, Table
 from tokencurve_collector.text import tabular
 from tokencurve_dashboard import elements, server, url_parameters
@@ -17,8 +19,11 @@ MAX_ROWS = 200
 # Longer text may be cut off by its cell, so hovering shows all of it.
 _SHORT_TEXT = 16
 
+# From a column's name and a row, where that cell leads.
+Link = Callable[[str, Row], str | None]
 
-def draw(table: Table, *, latest_first: bool = False) -> None:
+
+def draw(table: Table, *, latest_first: bool = False, link: Link = lambda *_: None) -> None:
     """A table with no rows is left out. `latest_first` reverses one that starts with the oldest."""
     if not table.rows:
         return
@@ -37,7 +42,7 @@ def draw(table: Table, *, latest_first: bool = False) -> None:
     rows, zone = table.rows[::-1] if latest_first else table.rows, viewer_zone()
     head = "".join(map(_heading_cell, table.columns))
     body = "".join(
-        f"<tr>{''.join(_cell(name, row, zone) for name in table.columns)}</tr>"
+        f"<tr>{''.join(_cell(name, row, zone, link) for name in table.columns)}</tr>"
         for row in rows[:MAX_ROWS]
     )
     st.html(
@@ -57,27 +62,29 @@ def _as_csv(table: Table, *, reverse: bool) -> str:
 
 
 def _heading_cell(name: str) -> str:
-    column = COLUMNS[name]
-    hover = f' title="{escape(column.definition)}"' if column.definition else ""
-    return f'<th class="{column.kind}"{hover}>{column.heading}</th>'
+    heading, kind, definition = column(name)
+    hover = f' title="{escape(definition)}"' if definition else ""
+    return f'<th class="{kind}"{hover}>{escape(heading)}</th>'
 
 
-def _cell(name: str, row: Row, zone: tzinfo) -> str:
-    kind, text = COLUMNS[name].kind, format_cell(name, row)
+def _cell(name: str, row: Row, zone: tzinfo, link: Link) -> str:
+    kind, text = column(name).kind, format_cell(name, row)
     content = escape(text) if row[name] is None else _content(name, row, text, zone)
+    if url := link(name, row):
+        content = elements.anchor(text, url)
     hover = f' title="{escape(text)}"' if kind == "text" and len(text) > _SHORT_TEXT else ""
-    return f'<td class="{kind} {name}"{hover}>{content}</td>'
+    return f'<td class="{kind} {quote(name, safe=":")}"{hover}>{content}</td>'
 
 
 def _content(name: str, row: Row, text: str, zone: tzinfo) -> str:
-    if COLUMNS[name].kind == "time":
+    if column(name).kind == "time":
         when = datetime.fromisoformat(row[name]).astimezone(zone)
         is_recent = datetime.now(zone) - when < timedelta(days=180)
         shown = f"{when:%b %d, %H:%M:%S}" if is_recent else f"{when:%b %d %Y, %H:%M}"
         return f'<time datetime="{escape(row[name])}">{shown}</time>'
     if name in ("session_id", "message") and row["session_id"]:
         return elements.anchor(text, url_parameters.of_session(row["service"], row["session_id"]))
-    if name.endswith("level"):
+    if name in LEVEL_COLUMNS:
         return f'<span class="tc-level {escape(text)}">{escape(text)}</span>'
     if name == "fill":
         bar = f'<span style="width:{row[name]:.1%}"></span>'

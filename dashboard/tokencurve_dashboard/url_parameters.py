@@ -40,7 +40,7 @@ def check(page: str, parameters: Mapping[str, Check]) -> None:
                 f"The URL parameter {name!r} does not apply to the {page} page, which takes "
                 f"{_listed(list(parameters), 'and')}.",
             )
-        if len(st.query_params.get_all(name)) > 1:
+        if len(st.query_params.get_all(name)) > 1 and name != "tag":
             raise BadParameterError(name, f"The URL parameter {name!r} can be given only once.")
         parameters[name](name, st.query_params[name])
 

@@ -4,14 +4,14 @@ import json
 import sys
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from tokencurve_collector.cli import chart
 from tokencurve_collector.cli.options import Format
 from tokencurve_collector.reports.common.advice import Advice
-from tokencurve_collector.reports.common.columns import COLUMNS, format_cell
+from tokencurve_collector.reports.common.columns import LEVEL_COLUMNS, column, format_cell
 from tokencurve_collector.reports.common.report import Report, Table, present
 from tokencurve_collector.reports.session import SessionReport
 from tokencurve_collector.text import tabular
@@ -71,11 +71,11 @@ def _rich_table(table: Table) -> RichTable:
     names = _columns(table)
     drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name in names:
-        column = COLUMNS[name]
-        is_number = column.kind not in ("text", "time")
-        drawn.add_column(column.heading, justify="right" if is_number else "left", overflow="fold")
+        heading, kind, _ = column(name)
+        justify: JustifyMethod = "left" if kind in ("text", "time") else "right"
+        drawn.add_column(Text(heading), justify=justify, overflow="fold")
     for row in table.rows:
         cells = [format_cell(name, row) for name in names]
-        styles = [_LEVEL_STYLES.get(row[n], "") if n.endswith("level") else "" for n in names]
+        styles = [_LEVEL_STYLES.get(row[n], "") if n in LEVEL_COLUMNS else "" for n in names]
         drawn.add_row(*map(Text, cells, styles))
     return drawn

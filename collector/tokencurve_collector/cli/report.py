@@ -17,6 +17,8 @@ _BUT_TIME_RANGE = tuple(name for name in FILTER_NAMES if name not in ("since", "
 
 class Name(StrEnum):
     SUMMARY = "summary"
+    SPEND = "spend"
+    CHANGE = "change"
     SESSIONS = "sessions"
     SESSION = "session"
     CACHE = "cache"
@@ -36,6 +38,8 @@ class Usage(NamedTuple):
 
 _USAGE = {
     Name.SUMMARY: Usage("What was spent, and on what"),
+    Name.SPEND: Usage("Who spent it", ("by", "limit")),
+    Name.CHANGE: Usage("Why the cost changed", ("by",)),
     Name.SESSIONS: Usage("Which sessions stand out", ("sort", "search", "limit")),
     Name.SESSION: Usage("How the session with this ID grew", filters=("service",)),
     Name.CACHE: Usage("Why the cache misses, and the cost"),
@@ -56,7 +60,11 @@ def report(
     sort: Annotated[Order | None, Option(help="Default: cost.")] = None,
     search: Annotated[str | None, Option(metavar="TEXT", help="A part of a session's id.")] = None,
     by: Annotated[
-        str | None, Option(metavar="NAME", help="strategy (the default), model or a tag's name.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What to group by, such as model or tag:customer. spend takes A,B too.",
+        ),
     ] = None,
     baseline: Annotated[str | None, Option(metavar="NAME", help="What to compare with.")] = None,
     limit: Annotated[
@@ -76,10 +84,12 @@ def report(
         alerts,
         cache,
         forecast,
+        change,
         headroom,
         overflows,
         session,
         sessions,
+        spend,
         strategies,
         summary,
     )
@@ -93,7 +103,11 @@ def report(
         result: Report
         match name:
             case Name.SUMMARY:
-                result = summary.build(connection, filters)
+                result = summary.build(connection, filters, zone)
+            case Name.SPEND:
+                result = spend.build(connection, filters, spend.parse_by(by), zone, limit)
+            case Name.CHANGE:
+                result = change.build(connection, filters, zone, spend.parse_by(by))
             case Name.SESSIONS:
                 result = sessions.build(connection, filters, sort or Order.COST, search, limit)
             case Name.SESSION:

@@ -1,4 +1,4 @@
-"""Five small apps, written as real ones are. Each conversation yields after every call.
+"""Six small apps, written as real ones are. Each conversation yields after every call.
 
 All use the openai SDK: for OpenAI, for Gemini's compatible API, and for Claude at OpenRouter.
 """
@@ -11,13 +11,16 @@ import httpx2
 import openai
 
 import tokencurve
+from tokencurve.core import clock
 from tokencurve_collector.demo.model import Model, around, prose
 from tokencurve_collector.demo.provider import Provider
+from tokencurve_collector.text.formatting import timestamp
 
 Conversation = Iterator[None]
 
 _OPUS = "anthropic/claude-opus-4.8"
 _HAIKU = "anthropic/claude-haiku-4.5"
+_RELEASE_AGE_NS = 5 * 24 * 3600 * 10**9
 
 
 def _message(role: str, content: Any) -> Any:
@@ -44,9 +47,11 @@ def _streamed_reply(client: openai.OpenAI, model: str, messages: list[Any]) -> s
 class Apps:
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
+        self._release_ns = clock.now_ns() - _RELEASE_AGE_NS
         models = {
             "gpt-4.1": Model(1_047_576, reply_tokens=220),
             "gpt-5": Model(272_000, reply_tokens=450, reasoning_tokens=3200),
+            "gpt-5.5": Model(922_000, reply_tokens=150),
             _OPUS: Model(1_000_000, reply_tokens=120),
             _HAIKU: Model(200_000, reply_tokens=350),
             "gemini-3.6-flash": Model(1_048_576, reasoning_tokens=250),
@@ -82,6 +87,22 @@ class Apps:
                 if turn == turns - 1:
                     tokencurve.outcome(resolved=self._rng.random() < 0.8)
             history += [question, _message("assistant", reply)]
+            yield
+
+    def shop(self, session_id: str, turns: int) -> Conversation:
+        """Release 2.4 put the time at the top of its system prompt, which broke the cache."""
+        release = "2.4" if clock.now_ns() > self._release_ns else "2.3"
+        history: list[Any] = []
+        for _ in range(turns):
+            system = self._system_prompts[12_000]
+            if release == "2.4":
+                system = f"The time is {timestamp(clock.now_ns() // 1000)}.\n{system}"
+            history.append(_message("user", self._text(80)))
+            with tokencurve.session(session_id, release=release):
+                reply = _whole_reply(
+                    self._openai, "gpt-5.5", [_message("system", system), *history]
+                )
+            history.append(_message("assistant", reply))
             yield
 
     def tutor(self, session_id: str, turns: int) -> Conversation:

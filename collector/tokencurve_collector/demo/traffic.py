@@ -24,6 +24,9 @@ _AGENT_PAUSE_SECONDS = 5
 _AGENT_HEAD_START_SECONDS = 24 * _AGENT_PAUSE_SECONDS
 _AGENT_TURNS = 1000  # an overflow ends it long before
 
+# By their share of the sessions.
+_CUSTOMERS = {"acme": 38, "globex": 24, "initech": 16, "contoso": 12, "northwind": 7, "fabrikam": 3}
+
 
 @dataclass(frozen=True)
 class _Service:
@@ -37,6 +40,7 @@ class _Service:
 _AGENT = _Service("coding-agent", "run", Apps.agent, sessions_a_day=1, turn_range=(14, 40))
 _SERVICES = (
     _Service("support-bot", "ticket", Apps.support, sessions_a_day=7, turn_range=(6, 22)),
+    _Service("shop-assistant", "visit", Apps.shop, sessions_a_day=6, turn_range=(4, 7)),
     _Service("tutor", "lesson", Apps.tutor, sessions_a_day=3, turn_range=(16, 26)),
     _Service("analyst", "report", Apps.analyst, sessions_a_day=2.5, turn_range=(3, 9)),
     _Service("doc-search", "search", Apps.search, sessions_a_day=3, turn_range=(2, 7)),
@@ -49,6 +53,7 @@ class _NextTurn:
     due_seconds: float
     service: _Service = field(compare=False)
     conversation: Conversation = field(compare=False)
+    customer: str = field(compare=False)
     pause_seconds: float = field(compare=False)
     # When a live conversation ends, another takes its place.
     is_live: bool = field(compare=False)
@@ -96,7 +101,8 @@ class Traffic:
             pause_seconds = _LIVE_PAUSE_SECONDS if is_live else _PAST_PAUSE_SECONDS
         session_id = f"{service.id_prefix}-{next(self._session_numbers)}"
         conversation = service.converse(self._apps, session_id, turns)
-        turn = _NextTurn(due_seconds, service, conversation, pause_seconds, is_live)
+        [customer] = self._rng.choices(list(_CUSTOMERS), list(_CUSTOMERS.values()))
+        turn = _NextTurn(due_seconds, service, conversation, customer, pause_seconds, is_live)
         heapq.heappush(self._queue, turn)
 
     def _take_turn(self) -> None:
@@ -104,7 +110,8 @@ class Traffic:
         tokencurve.instrument(service=turn.service.name, endpoint=self._endpoint)
         now = clock.now_ns() / 1e9
         try:
-            next(turn.conversation)
+            with tokencurve.tags(customer=turn.customer):
+                next(turn.conversation)
         except StopIteration:
             if turn.is_live:
                 self._start(turn.service, now + self._rng.uniform(60, 240), is_live=True)

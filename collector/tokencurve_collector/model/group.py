@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from tokencurve_collector.model.filters import TAG
 from tokencurve_collector.model.totals import Totals, add_up
 from tokencurve_collector.text import formatting
 
@@ -21,6 +22,16 @@ class Group(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         return self.names | self.totals.to_dict()
+
+
+def group_label(name: str, value: str | None) -> str:
+    """Such as "customer=acme", "no agent" or "the week of 2027-01-04"."""
+    if value == OTHERS:
+        return "others"
+    if name in ("day", "week", "month"):
+        return f"the {name} of {value}"
+    name = name.removeprefix(TAG)
+    return f"no {name}" if value is None else f"{name}={value}"
 
 
 def regroup(groups: Iterable[Group], *names: str) -> list[Group]:

@@ -1,28 +1,25 @@
 """What was spent, on what, and what should be fixed first?"""
 
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from datetime import tzinfo
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import Any
 
 from tokencurve_collector.analysis import findings
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.group import Group, regroup, total_of
-from tokencurve_collector.model.periods import QUARTER_HOUR_US
 from tokencurve_collector.model.totals import Totals
-from tokencurve_collector.reports import headroom
+from tokencurve_collector.reports import change, headroom
 from tokencurve_collector.reports.common import advice, config_hints, sentences
 from tokencurve_collector.reports.common.report import Report, Row, Table, present
 from tokencurve_collector.reports.common.timeline import Timeline, timeline
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import cache, sessions, spend, status
 from tokencurve_collector.store.queries.sums import COST_FIELDS
-from tokencurve_collector.text.formatting import counted, percent
+from tokencurve_collector.text.formatting import counted
 
 _MAX_ADVICE = 3
 _MAX_AT_RISK = 3
-_WEEK_US = 7 * 24 * 3600 * 10**6
 _USAGE_COLUMNS = (
     "calls",
     "input_tokens",
@@ -39,6 +36,7 @@ class SummaryReport(Report):
     by_service: list[Group]
     by_model: list[Group]
     cost_change: float | None  # against the period before; 0.25 is a quarter more
+    trend: str | None  # why it changed
     sessions_at_risk: int
     at_risk_table: Table  # the worst of them
     # Counting may scan every session, and only the JSON has the number.
@@ -59,9 +57,10 @@ class SummaryReport(Report):
         }
 
 
-def build(connection: Connection, filters: Filters) -> SummaryReport:
+def build(connection: Connection, filters: Filters, zone: tzinfo = UTC) -> SummaryReport:
     groups = spend.grouped_by(connection, filters, "service", "model", "strategy")
-    totals, cost_change = total_of(groups), _cost_change(connection, filters)
+    totals, changed = total_of(groups), change.build(connection, filters, zone)
+    trend = None if changed.ratio is None else changed.headline
     by_strategy = regroup(groups, "service", "strategy")
     found = findings.of_groups(cache.misses(connection, filters), by_strategy)
     at_risk_count = headroom.count_live(connection, filters).at_risk
@@ -69,7 +68,7 @@ def build(connection: Connection, filters: Filters) -> SummaryReport:
     unpriced = status.unpriced_models(connection, filters) if totals.unpriced_calls else []
     return SummaryReport(
         headline=sentences.spend(totals),
-        notes=present(_trend(cost_change, filters), _coverage(totals)),
+        notes=present(trend, trend and changed.late_start, _coverage(totals)),
         advice=advice.for_services(connection, filters, found, _MAX_ADVICE),
         table=Table(
             title="By service and model",
@@ -82,7 +81,8 @@ def build(connection: Connection, filters: Filters) -> SummaryReport:
         totals=totals,
         by_service=regroup(groups, "service"),
         by_model=regroup(groups, "model"),
-        cost_change=cost_change,
+        cost_change=changed.ratio,
+        trend=trend,
         sessions_at_risk=at_risk_count,
         at_risk_table=Table(
             title="Sessions at risk",
@@ -113,29 +113,6 @@ def _rows(connection: Connection, groups: list[Group]) -> list[Row]:
         matched = entries.get((group.names["service"], group.names["model"]), [])
         rows.append(group.to_dict() | {"price_entry": ", ".join(matched) or None})
     return rows
-
-
-def _cost_change(connection: Connection, filters: Filters) -> float | None:
-    """Against an equally long period just before. All time is compared by its last week."""
-    now_us = time.time_ns() // 1000
-    until_us = filters.until_us or now_us - now_us % QUARTER_HOUR_US + QUARTER_HOUR_US
-    since_us = until_us - _WEEK_US if filters.since_us is None else filters.since_us
-    current = replace(filters, since_us=since_us)
-    previous = replace(filters, since_us=since_us - (until_us - since_us), until_us=since_us)
-    if not (previous_nano := spend.total(connection, previous, COST_FIELDS).cost_nano):
-        return None
-    return (spend.total(connection, current, COST_FIELDS).cost_nano or 0) / previous_nano - 1
-
-
-def _trend(change: float | None, filters: Filters) -> str | None:
-    if change is None:
-        return None
-    comparison = "as much as"
-    if change:
-        comparison = f"{percent(abs(change))} {'more' if change > 0 else 'less'} than"
-    if filters.since_us is None:
-        return f"The last 7 days cost {comparison} the 7 before."
-    return f"That is {comparison} in the period before."
 
 
 def _coverage(totals: Totals) -> str | None:

@@ -1,7 +1,7 @@
 """Numbers and times, written the same way on the pages, in the terminal and in alerts."""
 
 import math
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 UNKNOWN = "unknown"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -17,6 +17,35 @@ def timestamp(time_us: int) -> str:
 
 def utc_minute(time_us: int) -> str:
     return f"{moment(time_us):%Y-%m-%d %H:%M} UTC"
+
+
+def recent_hour(time_us: int, zone: tzinfo) -> str:
+    """Such as "Tuesday 14:00" within the last six days, and "Dec 1 14:00" before them."""
+    local = moment(time_us).astimezone(zone)
+    is_recent = timedelta(0) <= datetime.now(zone) - local < timedelta(days=6)
+    return f"{f'{local:%A}' if is_recent else _date(local)} {local:%H:%M}{_if_utc(zone)}"
+
+
+def time_range(since_us: int, until_us: int, zone: tzinfo) -> str:
+    """Such as "Dec 1 to Dec 31". Whole days are named by the first and the last."""
+    first, end = (moment(time_us).astimezone(zone) for time_us in (since_us, until_us))
+    if first < end and not (first.hour or first.minute or end.hour or end.minute):
+        return " to ".join(dict.fromkeys([_date(first), _date(end - timedelta(days=1))]))
+    return f"{_date(first)} {first:%H:%M} to {_date(end)} {end:%H:%M}{_if_utc(zone)}"
+
+
+def _date(local: datetime) -> str:
+    is_near = abs(datetime.now(UTC) - local) < timedelta(days=180)
+    return f"{local:%b} {local.day}" + ("" if is_near else f" {local.year}")
+
+
+def _if_utc(zone: tzinfo) -> str:
+    """Any other zone is one that the reader chose or lives in."""
+    return " UTC" if str(zone) == "UTC" else ""
+
+
+def signed_usd(amount: float) -> str:
+    return ("+" if amount > 0 else "") + usd(amount)
 
 
 def usd(amount: float | None) -> str:

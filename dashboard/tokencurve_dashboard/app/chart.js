@@ -21,5 +21,10 @@ export default function ({ data, parentElement }) {
     chart.drawn = data.figure;
     const figure = JSON.parse(data.figure);
     Plotly.react(chart, figure.data, figure.layout, OPTIONS);
+    chart.removeAllListeners("plotly_click");
+    chart.on("plotly_click", ({ points }) => {
+      const link = points[0].data.meta?.link;
+      if (link) window.location.assign(link);
+    });
   });
 }

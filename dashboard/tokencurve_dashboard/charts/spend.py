@@ -1,10 +1,11 @@
 """Cost over time, and by who spent it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from plotly.graph_objects import Figure
 
-from tokencurve_collector.model.group import Group
+from tokencurve_collector.model.group import OTHERS, Group, group_label
 from tokencurve_collector.reports.common.timeline import Timeline
 from tokencurve_collector.text import formatting
 from tokencurve_dashboard.charts import style
@@ -22,18 +23,54 @@ def _by_kind(costs: list[dict[str, float]], axis: str) -> list[dict[str, Any]]:
 
 
 def over_time(timeline: Timeline) -> Figure:
+    costs = [totals.cost_usd_by_kind for totals in timeline.totals]
+    return _stacked(timeline, _by_kind(costs, "y"))
+
+
+def groups_over_time(
+    timeline: Timeline, order: list[Group], link: Callable[[Group], str | None]
+) -> Figure:
+    """The groups are stacked in `order`, under the others. A click on one follows its link."""
+    places = {tuple(group.names.values()): place for place, group in enumerate(order)}
+    traces: dict[int, dict[str, Any]] = {}
+    for step, (_, groups) in enumerate(timeline.points):
+        for group in groups:
+            place = places.get(tuple(group.names.values()), len(order))
+            if place not in traces:
+                traces[place] = _group_style(group, place) | {
+                    "y": [0.0] * len(timeline.points),
+                    "meta": {"link": link(group)},
+                }
+            traces[place]["y"][step] += group.totals.cost_usd or 0
+    return _stacked(timeline, [traces[place] for place in sorted(traces)], hovermode="closest")
+
+
+def _group_style(group: Group, place: int) -> dict[str, Any]:
+    if OTHERS in group.names.values():
+        title, colour = "others", style.NEUTRAL
+    else:
+        values = [value or group_label(name, value) for name, value in group.names.items()]
+        title, colour = " · ".join(values) or "All calls", style.GROUP_COLOURS[place]
+    return {
+        "name": style.short_label(title),
+        "marker": {"color": colour},
+        "hoverlabel": {"namelength": -1},
+    }
+
+
+def _stacked(timeline: Timeline, traces: list[dict[str, Any]], **layout: Any) -> Figure:
     shape = {
         "type": "bar",
         "x": [start.replace(tzinfo=None) for start in timeline.starts],
         "width": timeline.step.length.total_seconds() * 1000 * _BAR_SHARE,  # in milliseconds
     }
-    costs = [totals.cost_usd_by_kind for totals in timeline.totals]
     return style.figure(
-        [trace | shape for trace in _by_kind(costs, "y")],
+        [trace | shape for trace in traces],
         330,
         showlegend=True,
         xaxis=style.time_axis(timeline),
         yaxis={"title": {"text": f"USD per {timeline.step.name}"}, **style.DOLLARS},
+        **layout,
     )
 
 

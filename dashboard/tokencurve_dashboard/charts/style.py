@@ -29,6 +29,9 @@ _LINES = (
     ("#4a90d9", "dashdot"),
     ("#a0522d", "dashdot"),
 )
+# For stacked groups. Neighbours differ in lightness as well as in hue.
+GROUP_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b68ee")
+GOOD = "#009e73"
 _AXIS = {
     "automargin": True,
     "gridcolor": "rgba(136,136,136,0.2)",
@@ -54,6 +57,10 @@ SHARE = {"tickformat": ".0%", "hoverformat": ".0%"}
 def as_text(text: str) -> str:
     """Plotly renders HTML in its labels."""
     return escape(text, quote=False)
+
+
+def short_label(title: str) -> str:
+    return as_text(title if len(title) <= 28 else f"{title[:27]}…")
 
 
 def kind_style(kind: str) -> dict[str, Any]:
@@ -111,7 +118,7 @@ def rows_figure(traces: list[dict[str, Any]], titles: list[str], **layout: Any) 
     Rows are numbered rather than named, since Plotly would merge two with the same label.
     """
     positions = list(range(len(titles)))
-    labels = [as_text(title if len(title) <= 28 else f"{title[:27]}…") for title in titles]
+    labels = [*map(short_label, titles)]
     rows = {"tickvals": positions, "ticktext": labels, "autorange": "reversed", "showgrid": False}
     bars = [
         trace if "type" in trace else trace | {"type": "bar", "orientation": "h", "y": positions}

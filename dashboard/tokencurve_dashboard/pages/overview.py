@@ -7,21 +7,23 @@ from tokencurve_collector.reports import summary, uncounted
 from tokencurve_collector.reports.common import sentences
 from tokencurve_collector.reports.common.data_source import Connection
 from tokencurve_collector.text import formatting
-from tokencurve_dashboard import elements, tables
+from tokencurve_dashboard import elements, filter_bar, tables
 from tokencurve_dashboard.charts import spend as charts
 from tokencurve_dashboard.controls import viewer_zone
 from tokencurve_dashboard.elements import Metric, column_metric
 
 
 def draw(connection: Connection, filters: Filters) -> None:
-    report = summary.build(connection, filters)
+    report = summary.build(connection, filters, viewer_zone())
     totals = report.totals
     elements.headline(report.headline)
     findings = uncounted.build(connection, filters)
     if not totals.calls:
         elements.uncounted_cards(findings)
         return
-    elements.note(*report.notes)
+    with st.container(gap="xsmall"):
+        elements.statement(report.trend, "See why", filter_bar.link("spend"))
+        elements.note(*(each for each in report.notes if each != report.trend))
     reasoning_tokens = totals.reasoning_tokens if totals.measured else None
     at_risk = f"{report.sessions_at_risk:,}"
     elements.metrics(

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from tokencurve_collector.model.filters import TAG
 from tokencurve_collector.model.totals import Totals
 from tokencurve_collector.text import formatting
 
-Kind = Literal["text", "time", "count", "ratio", "usd", "decimal", "seconds"]
+Kind = Literal["text", "time", "count", "ratio", "usd", "change", "decimal", "seconds"]
 
 
 class Column(NamedTuple):
@@ -23,7 +24,25 @@ COLUMNS = {
     "session_id": Column("Session"),
     "strategy": Column("Strategy", "text", "The app's own name for how it builds its prompt."),
     "model": Column("Model"),
+    "provider": Column("Provider"),
+    "agent": Column("Agent"),
     "day": Column("Day"),
+    "week": Column("Week", "text", "It starts on this Monday."),
+    "month": Column("Month"),
+    "group": Column("Group"),
+    "factor": Column("Factor"),
+    "cause": Column("Mainly through"),
+    "change_usd": Column("Change", "change"),
+    "explained_usd": Column(
+        "Explains",
+        "change",
+        "The calls that it added, and what its calls cost beyond earlier ones. Groups overlap.",
+    ),
+    "previous_usd": Column("Before", "usd", "Its cost in the period before."),
+    "current_usd": Column("Now", "usd", "Its cost in this period."),
+    "share_of_cost": Column("Share", "ratio", "Of the cost of all the matching calls."),
+    "failed_calls": Column("Failed", "count", "Calls that ended in an error."),
+    "latency_seconds": Column("Latency", "seconds", "The mean duration of an answered call."),
     "sessions": Column("Sessions", "count"),
     "calls": Column("Calls", "count", "Requests to a model, failed ones included."),
     "tag": Column("Tag"),
@@ -97,6 +116,7 @@ COLUMNS = {
     "budget_usd": Column("Budget", "usd"),
     "state": Column("State"),
 }
+LEVEL_COLUMNS = ("headroom_level", "level")
 
 _FORMATS: dict[Kind, Callable[[Any], str]] = {
     "text": str,
@@ -104,6 +124,7 @@ _FORMATS: dict[Kind, Callable[[Any], str]] = {
     "count": lambda number: f"{number:,.0f}",
     "ratio": formatting.percent,
     "usd": formatting.usd,
+    "change": formatting.signed_usd,
     "decimal": formatting.decimal,
     "seconds": lambda seconds: f"{seconds:.2f} s",
 }
@@ -118,20 +139,28 @@ _OMITTED_FROM = {
 }
 
 
+def column(name: str) -> Column:
+    """A tag's column is headed by the tag's name."""
+    return Column(name.removeprefix(TAG)) if name.startswith(TAG) else COLUMNS[name]
+
+
 def format_cell(name: str, row: Mapping[str, Any]) -> str:
     """Unknown is never shown as zero, and a figure that leaves calls out starts with ≥."""
     if row[name] is None:
         return _blank(name, row)
-    text = _FORMATS[COLUMNS[name].kind](row[name])
+    text = _FORMATS[column(name).kind](row[name])
     return f"≥ {text}" if _leaves_calls_out(name, row) else text
 
 
 def _leaves_calls_out(name: str, row: Mapping[str, Any]) -> bool:
-    counts = _OMITTED_FROM_COSTS if "cost" in name else _OMITTED_FROM.get(name, ())
+    is_cost = "cost" in name and column(name).kind == "usd"
+    counts = _OMITTED_FROM_COSTS if is_cost else _OMITTED_FROM.get(name, ())
     return any(map(row.get, counts))
 
 
 def _blank(name: str, row: Mapping[str, Any]) -> str:
+    if name.startswith(TAG):
+        return "(none)"
     if name == "cache_hit_ratio":
         return formatting.hit_ratio(None)
     if name == "context_limit":
@@ -139,7 +168,7 @@ def _blank(name: str, row: Mapping[str, Any]) -> str:
     is_cache_cost = name in ("avoidable_usd", "unexplained_usd", "cache_saving_usd")
     if is_cache_cost and row.get("cost_usd") is not None:
         return formatting.UNKNOWN
-    if COLUMNS[name].kind == "usd" and row.get("input_tokens") is not None:
+    if column(name).kind == "usd" and row.get("input_tokens") is not None:
         return "unpriced"
     return formatting.UNKNOWN if name in _OMITTED_FROM and _leaves_calls_out(name, row) else "-"
 

@@ -8,11 +8,15 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.model import periods
-from tokencurve_collector.model.filters import Name
+from tokencurve_collector.model.filters import Filters, Name
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_LATEST_US = periods.microseconds(datetime(9000, 1, 1, tzinfo=UTC))
+_QUOTED = '"(?:[^"]|"")*"'
+_TAG = re.compile(rf"\s*({_QUOTED}\s*|[^=\s][^=]*)=(.*)", re.DOTALL)
+_OFFERED_TAGS, _OFFERED_VALUES = 20, 200
 # Each one's unit, and whether it is the period before the present one.
 NAMED_RANGES: dict[str, tuple[periods.Unit, bool]] = {
     "today": ("day", False),
@@ -23,10 +27,33 @@ NAMED_RANGES: dict[str, tuple[periods.Unit, bool]] = {
 
 
 def parse_tags(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
-    pairs = [each.partition("=") for each in given]
-    if not all(name.strip() and equals for name, equals, _ in pairs):
+    """Each is name=value. In double quotes, a name may hold "=", and either keeps its spaces."""
+    pairs = [_TAG.fullmatch(each) for each in given]
+    if not all(pairs):
         raise UserError("Give a tag as name=value, such as user=u7.")
-    return tuple((name.strip(), tag.strip()) for name, _, tag in pairs)
+    return tuple((_unquoted(pair[1]), _unquoted(pair[2])) for pair in pairs if pair)
+
+
+def _unquoted(text: str) -> str:
+    is_quoted = re.fullmatch(_QUOTED, text := text.strip())
+    return text[1:-1].replace('""', '"') if is_quoted else text
+
+
+def format_tag(name: str, value: str) -> str:
+    """What `parse_tags` reads back."""
+
+    def written(text: str, *, is_plain: bool) -> str:
+        is_plain = is_plain and text == text.strip() and not text.startswith('"')
+        return text if is_plain else '"' + text.replace('"', '""') + '"'
+
+    return (
+        f"{written(name, is_plain=bool(name) and '=' not in name)}={written(value, is_plain=True)}"
+    )
+
+
+def range_name(given: str) -> str:
+    """So that "Last month" is last-month."""
+    return given.lower().replace(" ", "-")
 
 
 def parse_time(given: str, option: str, zone: tzinfo = UTC) -> int:
@@ -35,8 +62,8 @@ def parse_time(given: str, option: str, zone: tzinfo = UTC) -> int:
     It is rounded down to a quarter hour, as the rollups are, so that all reports agree. `option`
     is what an error calls it.
     """
-    if given in NAMED_RANGES:
-        unit, is_past = NAMED_RANGES[given]
+    if named := NAMED_RANGES.get(range_name(given)):
+        unit, is_past = named
         start_us = periods.start_of(unit, time.time_ns() // 1000, zone)
         return periods.start_of(unit, start_us - 1, zone) if is_past else start_us
     try:
@@ -44,7 +71,8 @@ def parse_time(given: str, option: str, zone: tzinfo = UTC) -> int:
             when = datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
         else:
             when = datetime.fromisoformat(given)
-        return periods.microseconds(when.replace(tzinfo=when.tzinfo or zone))
+        time_us = periods.microseconds(when.replace(tzinfo=when.tzinfo or zone))
+        return min(max(time_us, 0), _LATEST_US)  # no call is outside these, and calendars cope
     except (ValueError, OverflowError):
         raise UserError(
             f"{given!r} is not a time: give {option} an age such as 24h or 7d, a date such as "
@@ -60,8 +88,12 @@ def parse_range(
     until_us = parse_time(until, options[1], zone) if until else None
     if since_us is not None and until_us is not None and since_us > until_us:
         raise UserError(f"{options[0]} is later than {options[1]}: swap them.")
-    if since_us is not None and until_us is None and since in NAMED_RANGES:
-        unit, is_past = NAMED_RANGES[since]
+    if (
+        since_us is not None
+        and until_us is None
+        and (named := NAMED_RANGES.get(range_name(since or "")))
+    ):
+        unit, is_past = named
         until_us = periods.next_start(unit, since_us, zone) if is_past else None
     return since_us, until_us
 
@@ -78,3 +110,12 @@ def parse_zone(given: str | None) -> tzinfo:
 def choices(connection: Connection, name: Name) -> list[str]:
     """The services, models and so on that have calls."""
     return spend.known_names(connection, name)
+
+
+def tag_choices(connection: Connection, filters: Filters) -> list[str]:
+    """Tags to offer, as name=value: the costliest of the range's last days."""
+    return [
+        format_tag(name, value)
+        for name in spend.tag_names(connection)[:_OFFERED_TAGS]
+        for value in sorted(spend.recent_values(connection, filters, name, _OFFERED_VALUES))
+    ]

@@ -1,0 +1,135 @@
+"""The factors of a change in cost, in words: what changed, for whom, and since when."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from typing import NamedTuple
+
+from tokencurve_collector.analysis import change, drivers
+from tokencurve_collector.analysis.drivers import Driver
+from tokencurve_collector.model import periods
+from tokencurve_collector.model.call import NANO_PER_USD
+from tokencurve_collector.model.filters import Filters
+from tokencurve_collector.model.group import group_label, total_of
+from tokencurve_collector.model.periods import DAY_US
+from tokencurve_collector.model.totals import Totals
+from tokencurve_collector.store.database import Connection
+from tokencurve_collector.store.queries import spend
+from tokencurve_collector.text import formatting
+from tokencurve_collector.text.formatting import usd
+
+_MAX_CAUSES = 3
+_MIN_CAUSE_SHARE = 0.1  # of all the factors' movement
+_HIT_FIELDS = ("cache_hit_tokens", "cacheable_tokens")
+
+
+class Factor(NamedTuple):
+    title: str
+    when_dearer: str
+    when_cheaper: str
+    # A ratio that rises with it, from a group's totals and those of all the matching calls.
+    ratio: Callable[[Totals, Totals], tuple[int, int]]
+
+
+def _token_price(own: Totals, _: Totals) -> tuple[int, int]:
+    return own.cost_nano or 0, own.input_tokens + own.output_tokens
+
+
+FACTORS = {
+    "calls": Factor(
+        "Calls", "more calls", "fewer calls", lambda own, whole: (own.calls, whole.calls)
+    ),
+    "model_mix": Factor("Model mix", "dearer models", "cheaper models", _token_price),
+    "prompt_size": Factor(
+        "Prompt size",
+        "longer prompts",
+        "shorter prompts",
+        lambda own, _: (own.input_tokens, own.priced_calls),
+    ),
+    "cache": Factor(
+        "Cache",
+        "a lower hit ratio",
+        "a higher hit ratio",
+        lambda own, _: (-own.cache_hit_tokens, own.cacheable_tokens),
+    ),
+    "output_size": Factor(
+        "Output size",
+        "longer output",
+        "shorter output",
+        lambda own, _: (own.output_tokens, own.priced_calls),
+    ),
+    "price": Factor("Price", "higher prices or fees", "lower prices or fees", _token_price),
+}
+
+
+@dataclass(frozen=True)
+class Causes:
+    """Words the largest factors, each with who drove it and since when."""
+
+    connection: Connection
+    previous: Filters
+    current: Filters
+    zone: tzinfo
+    factors: Mapping[str, int]
+    found: Sequence[Driver]
+
+    def phrases(self) -> list[str]:
+        factors, net = self.factors, sum(self.factors.values())
+        least = _MIN_CAUSE_SHARE * sum(map(abs, factors.values()))
+        largest = sorted(factors, key=lambda factor: -abs(factors[factor]))[:_MAX_CAUSES]
+        told = [factor for factor in largest if abs(factors[factor]) > least]
+        told.sort(key=lambda factor: factors[factor] * net < 0)  # any that pull against it go last
+        return [self._phrase(factor, net) for factor in told]
+
+    def _phrase(self, factor: str, net: int) -> str:
+        nano = self.factors[factor]
+        amount = usd(abs(nano) / NANO_PER_USD)
+        if nano * net <= 0:
+            amount += " more" if nano > 0 else " less"
+        behind = [each for each in self.found if each.factors.get(factor, 0) / nano > 0.5]
+        driver = max(behind, key=lambda each: each.excess(self.factors, factor), default=None)
+        who = ""
+        if driver:
+            who = f", mostly {group_label(driver.name, driver.value)}"
+            service = next((each.value for each in behind if each.name == "service"), None)
+            if driver.name == "service":
+                who = f"{'' if driver.factors[factor] / nano > 0.9 else ', mostly'} in {service}"
+            elif service:
+                who += f" in {service}"
+        since_us = self._began_us(factor, driver)
+        since = f" since {formatting.recent_hour(since_us, self.zone)}" if since_us else ""
+        return f"{amount} from {words(factor, nano)}{who}{since}"
+
+    def _began_us(self, factor: str, driver: Driver | None) -> int | None:
+        everything = replace(self.current, since_us=self.previous.since_us)
+        own = everything.narrowed(driver.name, driver.value) if driver else everything
+        if driver and not driver.previous_nano:
+            span = spend.time_span(self.connection, own)
+            return span and periods.start_of("hour", span[0], self.zone)
+        if factor == "calls" and not driver:  # all calls have no share to watch, only a rhythm
+            return None
+
+        def step(edges_us: list[int], clarity: float) -> int | None:
+            def totals(filters: Filters, fields: Sequence[str]) -> list[Totals]:
+                found = spend.over_time(self.connection, filters, edges_us, fields=fields)
+                return [total_of(groups) for groups in found]
+
+            owns = totals(own, (*change.FIELDS, *_HIT_FIELDS))
+            wholes = totals(everything, ()) if factor == "calls" else owns
+            ratios = [*map(FACTORS[factor].ratio, owns, wholes)]
+            index = drivers.step_in(ratios, clarity, rising=self.factors[factor] > 0)
+            return None if index is None else edges_us[index]
+
+        since_us, until_us = everything.since_us or 0, everything.until_us or 0
+        if until_us - since_us <= 4 * DAY_US:
+            return step(periods.edges(since_us, until_us, "hour", self.zone), 0.8)
+        # The day first, which is quick to read, and then the hour within a day of it.
+        since_us = max(since_us, until_us - 730 * DAY_US)
+        if (day_us := step(periods.edges(since_us, until_us, "day"), 0.8)) is None:
+            return None
+        near = max(day_us - 2 * DAY_US, since_us), min(day_us + 2 * DAY_US, until_us)
+        return step(periods.edges(*near, "hour", self.zone), 0.5)
+
+
+def words(factor: str, nano: float) -> str:
+    return FACTORS[factor].when_dearer if nano > 0 else FACTORS[factor].when_cheaper

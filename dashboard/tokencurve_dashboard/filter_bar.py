@@ -1,0 +1,132 @@
+"""The filters at the top of the pages, and links that change them."""
+
+import re
+from collections.abc import Sequence
+from datetime import date, timedelta
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from tokencurve_collector.errors import UserError
+from tokencurve_collector.model.filters import NAMES, TAG, Filters, Name
+from tokencurve_collector.reports.common import filters
+from tokencurve_collector.reports.common.data_source import Connection
+from tokencurve_dashboard import url_parameters
+from tokencurve_dashboard.controls import viewer_zone, with_url_value
+
+_ALL_TIME = "All time"
+_RANGES = ("1h", "24h", "7d", "30d", "This month", "Last month", _ALL_TIME)
+_OPTIONS = ("the URL parameter 'since'", "the URL parameter 'until'")
+_PLACEHOLDERS: dict[Name, str] = {
+    "service": "All services",
+    "model": "All models",
+    "strategy": "All strategies",
+}
+_WIDTH = 132
+
+
+def _check_time(name: str, value: str) -> None:
+    try:
+        if (name, value) not in (("since", _ALL_TIME), ("until", "")):
+            filters.parse_time(value, f"the URL parameter {name!r}")
+    except UserError as error:
+        raise url_parameters.BadParameterError(name, str(error)) from None
+
+
+PARAMETERS: dict[str, url_parameters.Check] = {
+    "since": _check_time,
+    "until": _check_time,
+    **dict.fromkeys(NAMES, url_parameters.any_text),
+    "tag": url_parameters.any_text,  # it can also be typed, so `draw` checks it
+}
+
+
+def draw(connection: Connection) -> Filters:
+    with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
+        since_us, until_us = _time_range()
+        names = {name: _name_filter(connection, name) for name in NAMES}
+        offered = filters.tag_choices(connection, Filters(since_us, until_us))
+        tags = st.multiselect(
+            "Tags",
+            with_url_value("tag", offered),
+            placeholder="All tags",
+            accept_new_options=True,
+            key="tag",
+            bind="query-params",
+            label_visibility="collapsed",
+            width="stretch" if st.query_params.get("tag") else _WIDTH,
+        )
+    chosen = Filters(since_us, until_us, tags=filters.parse_tags(filter(str.strip, tags)))
+    for name, value in names.items():
+        chosen = chosen.narrowed(name, value) if value else chosen
+    return chosen
+
+
+def _time_range() -> tuple[int | None, int | None]:
+    # Streamlit matches a URL against the labels, where this-month is "This month".
+    given = st.query_params.get("since", "")
+    for label in _RANGES:
+        if label != given and filters.range_name(label) == given:
+            st.session_state["since"] = given = label
+    ranges = dict.fromkeys([*_RANGES, st.session_state.get("since") or given])
+    since = st.segmented_control(
+        "Time range",
+        list(filter(None, ranges)),
+        default=_ALL_TIME,
+        required=True,
+        key="since",
+        bind="query-params",
+        on_change=lambda: st.session_state.update(until=""),
+        label_visibility="collapsed",
+    )
+    until = st.session_state.get("until", st.query_params.get("until", "")).strip()
+    with st.popover(
+        f"to {_last_day(until)}" if until else "Dates", type="tertiary", key="calendar"
+    ):
+        st.date_input("The first and the last day", [], key="dates", on_change=_use_dates)
+        until = st.text_input("Until, but not including", key="until", bind="query-params").strip()
+    since = None if since == _ALL_TIME else since
+    return filters.parse_range(since, until, viewer_zone(), _OPTIONS)
+
+
+def _last_day(until: str) -> str:
+    """A range stops before `until`, and people name its last day. The label is read as Markdown."""
+    try:
+        return str(date.fromisoformat(until) - timedelta(days=1))
+    except (ValueError, OverflowError):
+        return re.sub(r"[^\w:+-]", " ", until)
+
+
+def _use_dates() -> None:
+    days: Sequence[date] = st.session_state["dates"]
+    if len(days) == 2:
+        st.session_state.update(since=str(days[0]), until=str(days[1] + timedelta(days=1)))
+
+
+def _name_filter(connection: Connection, name: Name) -> str | None:
+    """The rarer filters take no room until a link sets one."""
+    if name not in _PLACEHOLDERS and not st.query_params.get(name):
+        return None
+    return st.selectbox(
+        name.capitalize(),
+        with_url_value(name, filters.choices(connection, name)),
+        index=None,
+        placeholder=_PLACEHOLDERS.get(name),
+        key=name,
+        bind="query-params",
+        label_visibility="collapsed",
+        width=_WIDTH,
+    )
+
+
+def link(path: str, *groups: tuple[str, str], **changes: str | None) -> str:
+    """To a page with the present filters, narrowed to some groups, such as ("model", "gpt-5")."""
+    given = {name: st.query_params.get_all(name) for name in PARAMETERS}
+    for name, value in groups:
+        if name.startswith(TAG):
+            tag = filters.format_tag(name.removeprefix(TAG), value)
+            given["tag"] = list(dict.fromkeys([*given["tag"], tag]))
+        else:
+            given[name] = [value]
+    given |= {name: [value] if value else [] for name, value in changes.items()}
+    return f"./{path}?{urlencode(given, doseq=True)}"
