@@ -181,12 +181,13 @@ def _unnamed(connection: Connection, name: str, groups: list[Group], whole: Tota
     without = next((g.totals for g in regroup(groups, name) if g.names[name] is None), None)
     if without is None:
         return None
-    what = f"the tag {name.removeprefix(TAG)!r}" if name.startswith(TAG) else f"any {name}"
+    what = name.removeprefix(TAG)
     if without.calls < whole.calls:
-        return f"{without.calls:,} of them, costing {sentences.cost(without)}, lack {what}."
+        verb = "has" if without.calls == 1 else "have"
+        return f"{without.calls:,} of them, costing {sentences.cost(without)}, {verb} no {what}."
     if not name.startswith(TAG):
-        return f"None of them names {what}."
+        return f"None of them names its {what}."
     tags = spend.tag_names(connection)
-    return f"None of them has {what}. " + (
+    return f"None of them has the tag {what!r}. " + (
         f"Tags in use: {', '.join(tags)}." if tags else _HOW_TO_TAG
     )
