@@ -121,12 +121,14 @@ def _name_filter(connection: Connection, name: Name) -> str | None:
 
 def link(path: str, *groups: tuple[str, str], **changes: str | None) -> str:
     """To a page with the present filters, narrowed to some groups, such as ("model", "gpt-5")."""
-    given = {name: st.query_params.get_all(name) for name in PARAMETERS}
+    given = {name: st.session_state.get(name) for name in PARAMETERS}
+    if given["since"] == _ALL_TIME:
+        del given["since"]
     for name, value in groups:
         if name.startswith(TAG):
             tag = filters.format_tag(name.removeprefix(TAG), value)
-            given["tag"] = list(dict.fromkeys([*given["tag"], tag]))
+            given["tag"] = list(dict.fromkeys([*(given["tag"] or ()), tag]))
         else:
-            given[name] = [value]
-    given |= {name: [value] if value else [] for name, value in changes.items()}
-    return f"./{path}?{urlencode(given, doseq=True)}"
+            given[name] = value
+    query = {name: value for name, value in (given | changes).items() if value}
+    return f"./{path}?{urlencode(query, doseq=True)}"

@@ -26,11 +26,13 @@ OWN_OPTIONS = {
     "--sort": "growth",
     "--search": "chat-1",
     "--limit": "1",
-    "--by": "plan",
+    "--by": "tag:plan",
     "--baseline": "hybrid",
 }
 TAKEN = {
     "summary": [*FILTERS],
+    "spend": [*FILTERS, "--by", "--limit"],
+    "change": [*FILTERS, "--by"],
     "sessions": [*FILTERS, "--sort", "--search", "--limit"],
     "session": ["--service"],
     "cache": [*FILTERS],
@@ -69,10 +71,12 @@ def test_the_lists_above_cover_every_report_and_option():
 
 @pytest.mark.parametrize("name", TAKEN)
 def test_an_option_changes_a_report_or_is_refused(showcase, name):
-    words = ["report", name, *(["chat-0"] if name == "session" else []), "--format=csv", showcase]
+    words = ["report", name, *(["chat-0"] if name == "session" else []), "--format=json", showcase]
     plain = run(*words)
     for option, value in (FILTERS | OWN_OPTIONS).items():
-        if option in TAKEN[name]:
+        if (name, option) == ("change", "--by"):  # it matters only for a very large tag
+            assert answer(*words, option, value) == plain
+        elif option in TAKEN[name]:
             assert answer(*words, option, value) != plain, option
         else:
             with pytest.raises(UserError, match=f"^{option} does not apply to `report {name}`"):

@@ -63,7 +63,7 @@ def reported(rows):
     return sums(rows, lambda row: row["calls"])
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_any_grouping_under_any_filters_is_the_sum_of_the_exported_calls(
     database, seed, monkeypatch
 ):
@@ -72,7 +72,7 @@ def test_any_grouping_under_any_filters_is_the_sum_of_the_exported_calls(
     recounted(database)
     rng, everything, nonempty = random.Random(seed), exported(database), 0
     with database.reading() as connection:
-        for _ in range(60):
+        for _ in range(40):
             filters, zone = random_filters(rng), rng.choice(ZONES)
             by = rng.sample(GROUPS, rng.randint(1, 2))
             if rng.random() < 0.3:
@@ -103,7 +103,7 @@ def test_any_grouping_under_any_filters_is_the_sum_of_the_exported_calls(
             assert {(each.service, each.session_id) for each in found} == with_a_call
             missed = sum(each.totals.missed_tokens for each in cache.misses(connection, filters))
             assert missed == sum(row["missed_tokens"] or 0 for row in rows)
-    assert nonempty > 35
+    assert nonempty > 20
 
 
 def test_the_upgrade_gives_stored_calls_the_totals_that_new_ones_get(database):

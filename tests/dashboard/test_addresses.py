@@ -13,18 +13,21 @@ from websockets.sync.client import connect
 from tests.support.pages import lead, visit
 from tests.support.servers import Product
 from tests.support.showcase import store_showcase
-from tokencurve_dashboard.controls import FILTER_PARAMETERS
+from tokencurve_collector.model.filters import NAMES
+from tokencurve_dashboard.filter_bar import PARAMETERS as FILTER_PARAMETERS
 from tokencurve_dashboard.navigation import PAGES
 
 # For each parameter, a value that changes what its page says about the showcase, and any other
 # parameters that it needs.
-FILTERS = {name: ("other", {}) for name in ("service", "model", "strategy")} | {
+FILTERS = {name: ("other", {}) for name in NAMES} | {
+    "until": ("2020-01-01", {}),
     "since": ("2999-01-01", {}),
     "tag": ("plan=other", {}),
 }
 SIZES = ("turns", "static", "user", "reply", "reasoning", "memory", "window", "tail")
 TAKEN = {
     "overview": FILTERS,
+    "spend": FILTERS | {"by": ("tag:plan", {}), "then": ("model", {})},
     "sessions": FILTERS | {"sort": ("Fullest", {}), "search": ("chat-1", {})},
     "cache": FILTERS,
     "headroom": FILTERS,
@@ -82,7 +85,7 @@ def test_a_parameter_changes_its_page_or_is_refused(dashboard, path):
         assert "URL parameter" not in changed
         assert changed != (opened(dashboard, path, needed) if needed else plain), name
     every_name = {name for parameters in TAKEN.values() for name in parameters}
-    for name in (every_name | {"until", "customer"}) - TAKEN[path].keys():
+    for name in (every_name | {"customer"}) - TAKEN[path].keys():
         assert opened(dashboard, path, {name: "1"}).startswith(
             f"The URL parameter '{name}' does not apply to the {path.capitalize()} page"
         )
@@ -91,7 +94,11 @@ def test_a_parameter_changes_its_page_or_is_refused(dashboard, path):
 @pytest.mark.parametrize(
     ("address", "error"),
     [
-        ("overview?since=yesterday", "'yesterday' is not a time: give the URL parameter 'since'"),
+        ("overview?since=lately", "'lately' is not a time: give the URL parameter 'since'"),
+        ("overview?until=soon", "'soon' is not a time: give the URL parameter 'until'"),
+        ("overview?since=1d&until=2d", "'since' is later than the URL parameter 'until'"),
+        ("spend?by=plan", "or a tag as tag:plan"),
+        ("spend?by=day&then=week", "one may be a time"),
         ("overview?since=", "'' is not a time"),
         ("overview?service=a&service=b", "'service' can be given only once"),
         ("sessions?sort=fill", "'sort' cannot be 'fill': it takes Costliest, Latest, Fullest"),

@@ -10,7 +10,7 @@ import tokencurve_dashboard
 from tests.support.commands import run, run_json
 from tests.support.pages import drawn, lead
 from tests.support.showcase import store_showcase
-from tokencurve_collector.reports.common.columns import COLUMNS, format_cell
+from tokencurve_collector.reports.common.columns import column, format_cell
 from tokencurve_dashboard.navigation import PAGES
 
 
@@ -39,6 +39,13 @@ VIEWS = {
         lambda command: {
             "Sessions at risk": rows(command, "most_at_risk"),
             "By service and model": rows(command, "by_service_and_model"),
+        },
+    ),
+    "spend?by=tag:plan&then=model&since=2d": (
+        "report spend --by=tag:plan,model --since=2d",
+        lambda command: {
+            "Spend by group": rows(command),
+            "Who drove it": rows("report change --since=2d", "drivers"),
         },
     ),
     "sessions": ("report sessions", lambda command: {"Sessions": rows(command)}),
@@ -89,8 +96,7 @@ READ_TABLES = """tables => Object.fromEntries(tables.map(table => [
 
 def expected_cells(row, names):
     return {
-        name: row[name] if COLUMNS[name].kind == "time" else format_cell(name, row)
-        for name in names
+        name: row[name] if column(name).kind == "time" else format_cell(name, row) for name in names
     }
 
 
@@ -109,7 +115,7 @@ def test_every_page_and_every_table_is_compared(home):
     paths = {address.partition("?")[0] or "overview" for address in VIEWS}
     assert paths == {page.title.lower() for page in PAGES}
     compared = {title for command, tables in VIEWS.values() for title in tables(command)}
-    assert compared == set(declared_titles())
+    assert compared | {"What changed"} == set(declared_titles())  # which is drawn as a waterfall
 
 
 def test_each_page_agrees_with_its_report(product, page):

@@ -46,6 +46,7 @@ def _experiment(began):
             )
     yield span(began, session_id="chat-0", request_model="gpt-4.1", input_tokens=50)  # a side call
     yield span(began - 3 * 86_400, request_model="unlisted")
+    yield span(began - 3 * 86_400, request_model="gpt-5", raw={"tokencurve.tag.plan": "pro"})
 
 
 def _agents(began):

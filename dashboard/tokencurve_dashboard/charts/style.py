@@ -90,13 +90,12 @@ def turn_axis(turns: int) -> dict[str, Any]:
 
 
 def time_axis(timeline: Timeline) -> dict[str, Any]:
-    """At least a dozen steps wide, so that a single bar does not fill the chart."""
-    first, last = (
-        min(timeline.starts).replace(tzinfo=None),
-        max(timeline.starts).replace(tzinfo=None),
-    )
-    step = timeline.step.length
-    return {"type": "date", "range": [min(first, last - 11 * step) - step / 2, last + step / 2]}
+    """Half a step wider than the data at each end. An empty step would read as no spend."""
+    starts = [start.replace(tzinfo=None) for start in timeline.starts]
+    margin = timeline.step.length / 2
+    axis = {"type": "date", "range": [min(starts) - margin, max(starts) + margin]}
+    # With only a few bars, Plotly would put times of day under them.
+    return axis | ({"tickvals": starts} if len(starts) < 5 else {})
 
 
 def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:

@@ -1,0 +1,102 @@
+"""The Spend page and the filters, used as the owner of a bill would."""
+
+import time
+from contextlib import closing
+from datetime import datetime, timedelta
+from urllib.parse import parse_qs, urlsplit
+from zoneinfo import ZoneInfo
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.pages import drawn, lead, visit
+from tests.support.servers import Product, eventually
+from tests.support.spans import received, span, write
+from tokencurve_collector.store.database import Database
+
+ZONE = "Asia/Kolkata"
+ODD = ' <b>"R&D"=1 '
+MONTH = datetime.now(ZoneInfo(ZONE)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+
+
+def call(at, dollars, model="gpt-4o-mini", **tags):
+    tokens = round(dollars / {"gpt-4o-mini": 0.15, "gpt-4.1": 2}[model] * 10**6)
+    raw = {f"tokencurve.tag.{name}": value for name, value in tags.items()}
+    return span(at, raw=raw, request_model=model, input_tokens=tokens)
+
+
+@pytest.fixture(scope="module")
+def dashboard(tmp_path_factory):
+    """This month costs $12. Last month cost $3 in its last second, and $6 ten days before."""
+    turn, now = MONTH.timestamp(), time.time()
+    spans = [call(turn - 10 * 86_400, 6, customer="acme"), call(turn - 1, 3, customer=ODD)]
+    spans += [call(turn, 6, customer="acme", feature="search")]
+    spans += [call(now, 3, "gpt-4.1", customer="acme", feature="title"), call(now, 3, customer=ODD)]
+    with Product(tmp_path_factory.mktemp("spend") / "home") as product:
+        with closing(Database(f"sqlite:///{product.home / 'tokencurve.db'}")) as database:
+            database.migrate()
+            write(database, received(spans))
+        product.start("dashboard")
+        yield product
+        assert "Traceback" not in product.log
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(timezone_id=ZONE) as context:
+        yield context.new_page()
+
+
+def has_query(page, **wanted):
+    def query():
+        page.wait_for_timeout(20)  # which lets Playwright hear of a new address
+        return parse_qs(urlsplit(page.url).query)
+
+    eventually(lambda: query() == wanted, 30)
+
+
+def test_a_click_on_a_group_filters_by_it(dashboard, page):
+    page.goto(f"{dashboard.dashboard_url}/spend?by=tag:customer&since=this-month")
+    expect(lead(page)).to_have_text("The costliest is customer=acme, at $9.00 of $12.00 (75%).")
+    assert [sum(trace["y"]) for trace in drawn(page)["traces"]] == [9, 3]
+
+    page.locator(".tc-chart .point path").first.click(force=True)
+    expect(lead(page)).to_contain_text("model=gpt-4o-mini, at $6.00 of $9.00")
+    has_query(page, since=["This month"], tag=["customer=acme"], by=["model"])
+    page.get_by_role("link", name="gpt-4.1", exact=True).click()
+    expect(lead(page)).to_contain_text("All of the $3.00")
+    visit(page, "Overview")
+    expect(lead(page)).to_contain_text("cost $3.00")
+
+    page.goto(f"{dashboard.dashboard_url}/spend?by=tag:customer")
+    page.get_by_role("link", name="R&D").first.click()
+    expect(lead(page)).to_contain_text("All of the $6.00")
+
+
+def test_tags_are_offered_and_several_can_be_chosen(dashboard, page):
+    page.goto(f"{dashboard.dashboard_url}/")
+    for tag, cost in {"customer=acme": "$15.00", "feature=title": "$3.00"}.items():
+        page.get_by_test_id("stMultiSelect").locator("input").click()
+        page.get_by_role("option", name=tag).click()
+        page.keyboard.press("Escape")
+        expect(lead(page)).to_contain_text(f"cost {cost}")
+    has_query(page, tag=["customer=acme", "feature=title"])
+    page.reload()
+    expect(lead(page)).to_contain_text("cost $3.00")
+
+
+def test_months_and_dates_are_the_viewers_and_stay_in_the_address(dashboard, page):
+    page.goto(f"{dashboard.dashboard_url}/spend?by=day")
+    page.get_by_role("radio", name="Last month").click()
+    expect(lead(page)).to_contain_text("at $6.00 of $9.00")
+
+    last_day = MONTH.date() - timedelta(days=1)
+    page.get_by_role("link", name=str(last_day)).click()
+    expect(lead(page)).to_contain_text("All of the $3.00")
+    visit(page, "Overview")
+    expect(lead(page)).to_contain_text("cost $3.00")
+    has_query(page, since=[str(last_day)], until=[str(MONTH.date())])
+
+    page.get_by_role("radio", name="This month").click()
+    expect(lead(page)).to_contain_text("cost $12.00")
+    has_query(page, since=["This month"])
