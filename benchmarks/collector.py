@@ -6,10 +6,10 @@ import random
 import threading
 import time
 from contextlib import closing, contextmanager
-from datetime import UTC
 from itertools import islice, takewhile
 from shutil import which
 from statistics import median
+from zoneinfo import ZoneInfo
 
 from playwright.sync_api import sync_playwright
 
@@ -23,20 +23,26 @@ from tokencurve_collector.model.filters import Filters, Order
 from tokencurve_collector.reports import (
     alerts,
     cache,
+    change,
+    forecast,
     headroom,
     overflows,
     sessions,
+    spend,
     strategies,
     summary,
+    uncounted,
 )
 from tokencurve_collector.reports.common.filters import parse_time
 from tokencurve_collector.store.database import Database
 from tokencurve_collector.store.queries import sessions as session_queries
-from tokencurve_collector.store.queries import spend
+from tokencurve_collector.store.queries import spend as spend_queries
 
+ZONE = ZoneInfo("America/New_York")  # days are quicker to read in UTC
 SESSION = f"{1:027d}-{7:08d}"
 PAGES = (
     "",
+    "spend",
     "sessions",
     f"session?in=support&id={SESSION}",
     "cache",
@@ -54,13 +60,21 @@ FILTERS = {
 
 
 def overview(connection, filters):
-    summary.build(connection, filters)
-    summary.cost_over_time(connection, filters, UTC)
+    summary.build(connection, filters, ZONE)
+    summary.cost_over_time(connection, filters, ZONE)
+    uncounted.build(connection, filters)
+
+
+def spend_page(connection, filters, *by):
+    report = spend.build(connection, filters, by, ZONE, 20)
+    spend.cost_over_time(connection, filters, report, ZONE)
+    change.build(connection, filters, ZONE, by)
+    forecast.build(connection, filters, ZONE)
 
 
 def cache_page(connection, filters):
     cache.build(connection, filters)
-    cache.hit_ratio_over_time(connection, filters, UTC)
+    cache.hit_ratio_over_time(connection, filters, ZONE)
     cache.hit_ratio_by_turn(connection, filters)
 
 
@@ -76,14 +90,16 @@ def strategies_page(connection, filters, by="strategy"):
 
 QUERIES = {
     "Overview": overview,
+    "Spend": lambda *view: spend_page(*view, "service"),
+    "Spend by a tag": lambda *view: spend_page(*view, "tag:user"),
     "Sessions": lambda *view: sessions.build(*view, limit=100),
     "Cache": cache_page,
     "Headroom": headroom_page,
     "Strategies": strategies_page,
     "Strategies by a tag": lambda *view: strategies_page(*view, "user"),
-    "Cost summary alone": spend.total,
+    "Cost summary alone": spend_queries.total,
     "Costliest sessions alone": lambda *view: session_queries.listing(*view, Order.COST, 30),
-    "Cost over time alone": lambda *view: summary.cost_over_time(*view, UTC),
+    "Cost over time alone": lambda *view: summary.cost_over_time(*view, ZONE),
 }
 
 
@@ -161,7 +177,16 @@ def time_pages(instance):
 
 def time_commands(instance, calls, postgres):
     show("--help", f"{command(instance, '--help'):.2f} s")
-    for view in ("summary", "sessions", "cache", "headroom", "strategies", "alerts"):
+    for view in (
+        "summary",
+        "spend",
+        "change",
+        "sessions",
+        "cache",
+        "headroom",
+        "strategies",
+        "alerts",
+    ):
         show(f"report {view}", f"{command(instance, 'report', view):.2f} s")
     exported = instance.home / "calls.jsonl"
     with exported.open("w") as file:

@@ -83,8 +83,8 @@ def report(
     from tokencurve_collector.reports import (
         alerts,
         cache,
-        forecast,
         change,
+        forecast,
         headroom,
         overflows,
         session,

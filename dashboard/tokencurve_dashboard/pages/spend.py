@@ -9,13 +9,14 @@ from tokencurve_collector.errors import UserError
 from tokencurve_collector.model import periods
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.group import OTHERS
-from tokencurve_collector.reports import change, spend
+from tokencurve_collector.reports import change, forecast, spend
 from tokencurve_collector.reports.common.data_source import Connection
 from tokencurve_collector.reports.common.filters import parse_time
 from tokencurve_collector.reports.common.report import Row
 from tokencurve_collector.text.formatting import moment
-from tokencurve_dashboard import controls, elements, filter_bar, tables, url_parameters
+from tokencurve_dashboard import controls, elements, filter_bar, server, tables, url_parameters
 from tokencurve_dashboard.charts import change as change_chart
+from tokencurve_dashboard.charts import forecast as forecast_chart
 from tokencurve_dashboard.charts import spend as charts
 from tokencurve_dashboard.controls import viewer_zone
 
@@ -52,6 +53,7 @@ def draw(connection: Connection, filters: Filters) -> None:
             elements.chart("Cost over time", figure, "Click a group to look inside it")
         tables.draw(report.table, link=partial(_cell_link, filters, by))
     _draw_change(connection, filters, by)
+    _draw_forecast(connection, filters)
 
 
 def _draw_change(connection: Connection, filters: Filters, by: Sequence[str]) -> None:
@@ -63,6 +65,21 @@ def _draw_change(connection: Connection, filters: Filters, by: Sequence[str]) ->
         if report.previous_usd:
             elements.chart("From the period before to this one", change_chart.waterfall(report))
         tables.draw(report.table, link=_driver_link)
+
+
+def _draw_forecast(connection: Connection, filters: Filters) -> None:
+    settings = server.current_settings()
+    report = forecast.build(
+        connection, filters, viewer_zone(), settings.alerts if settings else None
+    )
+    elements.heading("What this month will cost")
+    elements.statement(report.headline)
+    elements.note(*report.notes)
+    with st.container():
+        if report.spent_usd or report.forecast_usd:
+            elements.chart("The month so far, and its forecast", forecast_chart.month(report))
+    tables.draw(report.budget_table)
+    elements.note(report.footnote)
 
 
 def _driver_link(column: str, row: Row) -> str | None:
