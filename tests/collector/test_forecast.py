@@ -151,6 +151,21 @@ def test_each_budget_that_could_cover_the_calls_has_its_state(spending):
     assert [trace.y[-1] for trace in figure.data] == [90, 310, 310, 310]
 
 
+def test_of_too_many_values_to_rank_those_that_alerted_are_listed(spending, monkeypatch):
+    monkeypatch.setattr(forecast, "_MAX_RANKED_ROWS", 10)
+    monkeypatch.setattr(forecast.spend, "_ROWS_SEARCHED_FOR_VALUES", 10)
+    budgets = [{"usd": 60, "period": "month", "each_tag": "user"}]
+    spending.spend(70, hours_ago=72, user="big")
+    spending.store([spending.span(1, user=f"u{n}") for n in range(20)])
+
+    def first_row():
+        return build(spending, budgets=budgets).budget_table.rows[0]
+
+    assert first_row()["cost_usd"] == 1
+    spending.events(budgets=budgets)
+    assert (first_row()["budget"], first_row()["state"]) == ("user=big", "passed")
+
+
 def test_the_command_prints_it_with_the_budgets_in_the_config(spending, database_url, monkeypatch):
     monkeypatch.setenv("TOKENCURVE_DATABASE_URL", database_url)
     monkeypatch.setenv("TOKENCURVE_ALERTS__BUDGETS", json.dumps([{"usd": 99, "period": "month"}]))

@@ -3,6 +3,7 @@
 import email
 import email.policy
 import threading
+import time
 
 import httpx2
 import pytest
@@ -10,7 +11,7 @@ from aiosmtpd.controller import Controller
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.servers import Recorder, eventually, free_port
-from tests.support.spans import body, growing
+from tests.support.spans import body, growing, span
 
 
 @pytest.fixture
@@ -103,6 +104,19 @@ def test_a_daily_budget_alerts_from_a_running_collector(product, server):
     product.start("collect")
     eventually(lambda: product.post(body(growing("s", [10**6], None))) and server.bodies)
     assert server.events()[0]["kind"] == "daily_spend"
+
+
+@pytest.mark.slow
+def test_runaway_spend_alerts_from_a_running_collector(product, database_url, server):
+    product.env["TOKENCURVE_DATABASE_URL"] = database_url
+    product.configure(f'[alerts]\nnotify = ["{server.url}"]')
+    product.start("collect")
+    hours = [time.time() - 3600 * age for age in range(1, 24 * 10)]
+    product.post(body([span(at, provider_cost_usd=1.0) for at in hours]))
+    product.post(body([span(provider_cost_usd=50.0, raw={"tokencurve.tag.user": "u7"})]))
+    eventually(lambda: server.bodies)
+    [event] = server.events()
+    assert (event["kind"], event["tags"], event["driver_usd"]) == ("runaway", {"user": "u7"}, 50)
 
 
 def test_metrics_need_the_token_and_name_no_session(product):

@@ -42,48 +42,44 @@ class Standing(NamedTuple):
         return not self.is_passed and (self.forecast_nano or 0) > self.budget.nano
 
 
-def standings(
-    connection: Connection,
-    budget: Budget,
-    now_us: int,
-    zone: tzinfo,
-    *,
-    values: int,
-    with_forecast: bool,
+def calls_of(budget: Budget, now_us: int, zone: tzinfo) -> Filters:
+    """Those that count toward it in the present period."""
+    since_us, until_us = outlook.span_of(budget.period, now_us, zone)
+    return replace(budget.filters, since_us=since_us, until_us=until_us)
+
+
+def with_forecasts(
+    connection: Connection, budget: Budget, now_us: int, zone: tzinfo, values: Sequence[str]
 ) -> list[Standing]:
-    """One, or with `each_tag`, one for each of that many of the costliest values."""
-    period, span = budget.period, outlook.span_of(budget.period, now_us, zone)
-    filters = replace(budget.filters, since_us=span[0], until_us=span[1])
-    if not budget.each_tag:
-        if not with_forecast:
-            return [Standing(budget, filters, *costs.over_time(connection, filters, span))]
-        found = outlook.of_all(connection, filters, period, now_us, zone)
-        return [_with_forecast(budget, filters, found)]
-    name = TAG + budget.each_tag
-    costliest = spend.largest(connection, filters, name, values)
-    if not with_forecast:
-        spent = costs.of_values(connection, filters, span, name, costliest)
-        return [Standing(budget, filters.narrowed(name, v), *spent[v]) for v in costliest]
-    outlooks = outlook.of_each(connection, filters, period, now_us, zone, name, costliest)
+    """One standing, or with `each_tag`, one for each of `values`."""
+    filters, period = calls_of(budget, now_us, zone), budget.period
+    if budget.each_tag:
+        name = TAG + budget.each_tag
+        groups = [filters.narrowed(name, value) for value in values]
+        outlooks = outlook.of_each(connection, filters, period, now_us, zone, name, values)
+    else:
+        groups, outlooks = [filters], [outlook.of_all(connection, filters, period, now_us, zone)]
     return [
-        _with_forecast(budget, filters.narrowed(name, value), found)
-        for value, found in zip(costliest, outlooks, strict=True)
+        Standing(budget, group, sum(daily), round(ahead[-1].expected) if ahead else None)
+        for group, (_, daily, ahead, _) in zip(groups, outlooks, strict=True)
     ]
 
 
-def _with_forecast(budget: Budget, filters: Filters, found: outlook.Outlook) -> Standing:
-    forecast_nano = round(found.ahead[-1].expected) if found.ahead else None
-    return Standing(budget, filters, sum(found.daily), forecast_nano)
+def _so_far(connection: Connection, budget: Budget, now_us: int, zone: tzinfo) -> list[Standing]:
+    filters, span = calls_of(budget, now_us, zone), outlook.span_of(budget.period, now_us, zone)
+    if not budget.each_tag:
+        return [Standing(budget, filters, *costs.over_time(connection, filters, span))]
+    name = TAG + budget.each_tag
+    values = spend.largest(connection, filters, name, MAX_NAMED_VALUES + 1)
+    spent = costs.of_values(connection, filters, span, name, values)
+    return [Standing(budget, filters.narrowed(name, value), *spent[value]) for value in values]
 
 
 def passed(
     connection: Connection, budgets: Sequence[Budget], now_us: int, zone: tzinfo
 ) -> Iterator[Alert]:
     for budget in budgets:
-        found = standings(
-            connection, budget, now_us, zone, values=MAX_NAMED_VALUES + 1, with_forecast=False
-        )
-        over = [each for each in found if each.is_passed]
+        over = [each for each in _so_far(connection, budget, now_us, zone) if each.is_passed]
         yield from _alerts(connection, _PASSED_KINDS[budget.period], over, now_us)
 
 
@@ -91,9 +87,9 @@ def forecast_to_be_passed(
     connection: Connection, budgets: Sequence[Budget], now_us: int, zone: tzinfo
 ) -> Iterator[Alert]:
     for budget in (each for each in budgets if each.forecast):
-        found = standings(
-            connection, budget, now_us, zone, values=_FORECAST_VALUES, with_forecast=True
-        )
+        filters, tag = calls_of(budget, now_us, zone), budget.each_tag
+        values = spend.largest(connection, filters, TAG + tag, _FORECAST_VALUES) if tag else []
+        found = with_forecasts(connection, budget, now_us, zone, values)
         nearing = [each for each in found if each.will_be_passed]
         yield from _alerts(connection, _FORECAST_KINDS[budget.period], nearing, now_us)
 

@@ -18,12 +18,13 @@ from tokencurve_collector.model.totals import Totals
 from tokencurve_collector.reports.common import sentences
 from tokencurve_collector.reports.common.report import Report, Row, Table, present
 from tokencurve_collector.store.database import Connection
-from tokencurve_collector.store.queries import spend
+from tokencurve_collector.store.queries import alerts, spend
 from tokencurve_collector.store.queries.sums import COST_FIELDS
 from tokencurve_collector.text.formatting import counted, usd
 
 _FIELDS = (*COST_FIELDS, "unmeasured_calls", "unpriced_calls", "estimated_calls")
 _VALUES_SHOWN = 5  # of a budget for each value of a tag
+_MAX_RANKED_ROWS = 100_000  # of the rollups; about a fifth of a second
 
 
 class Point(NamedTuple):
@@ -151,14 +152,19 @@ def _standings(
     wanted = _scope(filters)
     for budget in config.all_budgets:
         if all(wanted.get(name, value) == value for name, value in _scope(budget.filters).items()):
-            yield from budgets.standings(
-                connection,
-                _for_chosen_value(budget, filters),
-                now_us,
-                config.zone,
-                values=_VALUES_SHOWN,
-                with_forecast=True,
-            )
+            budget = _for_chosen_value(budget, filters)
+            calls = budgets.calls_of(budget, now_us, config.zone)
+            values = _values(connection, calls, budget.each_tag) if budget.each_tag else []
+            found = budgets.with_forecasts(connection, budget, now_us, config.zone, values)
+            yield from sorted(found, key=lambda each: -each.spent_nano)[:_VALUES_SHOWN]
+
+
+def _values(connection: Connection, calls: Filters, tag: str) -> list[str]:
+    """The costliest. Of too many to rank while a page waits, the alerted and the lately costly."""
+    if spend.rows_to_group(connection, calls, TAG + tag, _MAX_RANKED_ROWS) < _MAX_RANKED_ROWS:
+        return spend.largest(connection, calls, TAG + tag, _VALUES_SHOWN)
+    alerted = alerts.budget_values(connection, tag, calls.since_us or 0)
+    return sorted({*alerted, *spend.recent_values(connection, calls, tag, _VALUES_SHOWN)})
 
 
 def _for_chosen_value(budget: Budget, filters: Filters) -> Budget:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select, tuple_
 
 from tokencurve_collector.model.alert import Alert
+from tokencurve_collector.model.call import decode_tags
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.store.queries.filters import on_names, on_sessions, on_tags, on_time
 from tokencurve_collector.store.schema import alerts, deliveries, sessions
@@ -51,6 +52,12 @@ def raised_since(connection: Connection, kind: str, since_us: int) -> bool:
 def count_for_budget(connection: Connection, budget_key: int, since_us: int) -> int:
     of_budget = (alerts.c.raised_us >= since_us, alerts.c.budget_key == budget_key)
     return connection.scalar(select(func.count()).where(*of_budget)) or 0
+
+
+def budget_values(connection: Connection, tag: str, since_us: int) -> set[str]:
+    """The values that budgets for each value of `tag` have raised alerts about."""
+    query = select(alerts.c.tags).where(alerts.c.raised_us >= since_us, alerts.c.each_tag == tag)
+    return {tags[tag] for tags in map(decode_tags, connection.scalars(query)) if tag in tags}
 
 
 def undelivered(connection: Connection) -> int:
