@@ -79,6 +79,13 @@ def test_a_regular_job_is_that_hours_usual(spending, ages):
     assert len(spending.events()) == 1
 
 
+@pytest.mark.parametrize(("days", "alerts"), [(1, 1), (2, 0)])
+def test_a_new_level_is_usual_after_two_days(spending, days, alerts):
+    steady(spending)
+    spending.store([spending.span(40, age) for age in range(24 * days + 2)])
+    assert len(spending.events()) == alerts
+
+
 def test_an_earlier_runaway_does_not_hide_the_next(spending):
     steady(spending)
     spending.store([spending.span(1000, age) for age in range(48, 52)])

@@ -54,13 +54,21 @@ def usual_if_far_above(
 
 
 def _usual_hours(days: dict[int, Sequence[float]], age: int, weekday: int) -> list[float]:
-    """Of one day, judged by the others: by working days or weekends, or by its weekday if more."""
-    others = [other for other in days if other != age]
+    """Of one day, judged by the other working days, or the other days of weekends.
+
+    It is more where its own weekday has more, as with a weekly job, or where both of the two days
+    before it had, as after a launch.
+    """
     is_weekend = (weekday - age) % 7 >= 5
-    alike = [days[other] for other in others if ((weekday - other) % 7 >= 5) == is_weekend]
-    same = [days[other] for other in others if (other - age) % 7 == 0] or alike
+    alike = [n for n in days if n != age and ((weekday - n) % 7 >= 5) == is_weekend]
+    same_weekday = [n for n in alike if (n - age) % 7 == 0] or alike
+    latest = sorted(alike, key=lambda n: (n < age, abs(n - age)))[:2]
     return [
-        max(median(day[hour] for day in alike), median_low(day[hour] for day in same))
+        max(
+            median(days[n][hour] for n in alike),
+            median_low(days[n][hour] for n in same_weekday),
+            min(days[n][hour] for n in latest),
+        )
         for hour in range(24)
     ]
 
