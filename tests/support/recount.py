@@ -16,7 +16,6 @@ from tokencurve_collector.store.queries import calls
 TOTALLED = (
     schema.buckets,
     schema.sessions,
-    schema.session_parts,
     schema.bucket_misses,
     schema.session_misses,
 )
@@ -64,13 +63,6 @@ def recounted(database):
                 add(schema.buckets, bucket, amounts)
             if call.session_key is not None:
                 add(schema.sessions, (call.session_key,), amounts)
-                start_us = call.order[0] - call.order[0] % (900 * 10**6)
-                tags_key = stable_key(call.tags) if call.tags else 0
-                add(
-                    schema.session_parts,
-                    (start_us, call.session_key, call.series_key, tags_key),
-                    [1],
-                )
             if is_miss(call):
                 cost_nano = (call.avoidable_nano or 0) + (call.unexplained_nano or 0)
                 unsized = call.cache_verdict == "unknown" and call.missed_tokens is None

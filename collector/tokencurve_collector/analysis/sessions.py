@@ -14,6 +14,7 @@ from tokencurve.core.attributes import MAX_TAGS, OVERFLOW
 from tokencurve.core.caching import CacheRules
 from tokencurve_collector.analysis import cache
 from tokencurve_collector.analysis.threads import Link, Thread, find_link
+from tokencurve_collector.model import session_labels
 from tokencurve_collector.model.call import Call, decode_tags
 
 # Bounds the size of the saved state. Past this, a small thread is closed, but not a recent one.
@@ -47,6 +48,8 @@ class SessionState(msgspec.Struct, array_like=True):
     inferred: bool = False
     switched_strategy: bool = False
     max_lag_us: int = 0  # the furthest that a slow clock's call was moved forward
+    labels: bytes = b""
+    variety: int = session_labels.UNLISTED
 
     @property
     def last_us(self) -> int:
@@ -76,7 +79,12 @@ def advance(state: SessionState, call: Call, caching: CacheRules, warn_at: WarnA
     if series.strategy and series.strategy != state.strategy:
         state.switched_strategy = state.strategy is not None
         state.strategy = series.strategy
-    if call.tags:
+    labels = session_labels.labels_of(series, call.tags)
+    if state.calls == 1:
+        state.labels, state.variety = labels, session_labels.ALIKE
+    elif labels != state.labels and state.variety != session_labels.UNLISTED:
+        state.labels, state.variety = session_labels.merged(state.labels, labels)
+    if call.tags and (state.calls == 1 or state.variety != session_labels.ALIKE):
         for name, tag in decode_tags(call.tags).items():
             if name in state.tags or len(state.tags) < MAX_TAGS:
                 state.tags[name] = tag

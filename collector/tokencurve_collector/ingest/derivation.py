@@ -225,5 +225,7 @@ def _summary(key: int, call: Call, state: SessionState) -> SessionSummary:
         headroom_tokens=fullest.headroom_tokens,
         turns_left=fullest.turns_left,
         headroom_level=fullest.level,
+        labels=state.labels,
+        variety=state.variety,
         state=_encode_state(state),
     )

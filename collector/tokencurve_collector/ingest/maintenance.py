@@ -14,7 +14,7 @@ from tokencurve_collector.model.call import Call, fields_set_by
 from tokencurve_collector.model.fields import SetBy
 from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.store import locks, schema
-from tokencurve_collector.store.bulk import among, key_names, update_rows, write_rows
+from tokencurve_collector.store.bulk import among, update_rows, write_rows
 from tokencurve_collector.store.database import Database
 from tokencurve_collector.store.queries.calls import read
 from tokencurve_collector.store.queries.status import cutoff_us
@@ -137,8 +137,6 @@ def prune(database: Database, policy: Policy, before_us: int, progress: Progress
             count = connection.execute(
                 delete(schema.calls).where(_calls.start_us <= end_us)
             ).rowcount
-            parts = schema.session_parts
-            connection.execute(delete(parts).where(parts.c.start_us <= end_us))
         deleted += count
         progress(count)
 
@@ -169,7 +167,7 @@ def _prune_sessions(database: Database, steps: _Steps, policy: Policy, before_us
             has_ended = (among(connection, _sessions.key, keys), _sessions.last_us < before_us)
             ended = connection.scalars(select(_sessions.key).where(*has_ended)).all()
             for table, column in schema.SHARD_COLUMNS.items():
-                if key_names(table)[0] != "start_us":  # those go by time, with the calls
+                if table is not schema.calls:
                     connection.execute(
                         delete(table).where(among(connection, table.c[column], ended))
                     )

@@ -9,7 +9,6 @@ from sqlalchemy import Connection, Table
 
 from tokencurve_collector.analysis.cache import is_miss
 from tokencurve_collector.model.call import Call
-from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.model.periods import DAY_US, quarter_hour_of
 from tokencurve_collector.model.series import Series
 from tokencurve_collector.model.session import SessionSummary
@@ -34,7 +33,6 @@ class _Sums:
         self.sessions: dict[Key, Totals] = defaultdict(Totals)
         self.bucket_misses: dict[Key, MissTotals] = defaultdict(MissTotals)
         self.session_misses: dict[Key, MissTotals] = defaultdict(MissTotals)
-        self.session_parts: Counter[Key] = Counter()
         self.series: dict[int, Series] = {}
 
     def add(self, call: Call) -> None:
@@ -47,9 +45,6 @@ class _Sums:
         if is_miss(call):
             self.bucket_misses[start_us, tags, series_key, call.cache_verdict].add(call)
             self.session_misses[call.session_key, call.cache_verdict].add(call)
-        if call.corrected_start_us is not None:  # a session's times are the corrected ones
-            start_us = quarter_hour_of(call.corrected_start_us)
-        self.session_parts[start_us, call.session_key, series_key, tags] += 1
 
 
 class Rollups:
@@ -72,7 +67,6 @@ class Rollups:
         _write_sessions(connection, _net(added.sessions, removed.sessions), summaries)
         misses = _net(added.session_misses, removed.session_misses)
         _add_to(connection, schema.session_misses, [k + astuple(v) for k, v in misses.items()])
-        _add_to(connection, schema.session_parts, _part_rows(added, removed))
         # Collectors share these rows, so they come last.
         buckets = _net(added.buckets, removed.buckets)
         _add_to(connection, schema.buckets, _bucket_rows(buckets))
@@ -89,16 +83,6 @@ def _net(added: Mapping[Key, Sums], removed: Mapping[Key, Sums]) -> dict[Key, Su
         pairs = zip(astuple(net.get(key) or kind()), astuple(loss), strict=True)
         net[key] = kind(*[gained - lost for gained, lost in pairs])
     return net
-
-
-def _part_rows(added: _Sums, removed: _Sums) -> list[Row]:
-    gains = added.session_parts.copy()
-    gains.subtract(removed.session_parts)
-    return [
-        (start_us, session_key, series_key, stable_key(tags) if tags else 0, tags, calls)
-        for (start_us, session_key, series_key, tags), calls in gains.items()
-        if calls
-    ]
 
 
 def _bucket_rows(gains: Mapping[Key, Sums]) -> list[Row]:

@@ -23,6 +23,7 @@ class Filters:
     provider: str | None = None
     agent: str | None = None
     tags: tuple[tuple[str, str], ...] = ()
+    active_since_us: int | None = None  # only sessions that have made any call since
     without_imports: bool = False
 
     @property

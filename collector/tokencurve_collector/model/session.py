@@ -40,6 +40,8 @@ class SessionSummary(_ShownColumns, kw_only=True):
     switched_strategy: bool
     longest_thread: int | None
     longest_turns: int
+    labels: bytes
+    variety: int
     state: bytes  # what its next call is derived from
 
 

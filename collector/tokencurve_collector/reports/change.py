@@ -24,9 +24,9 @@ from tokencurve_collector.text import formatting
 from tokencurve_collector.text.formatting import percent, usd
 
 _MAX_DRIVERS = 8
-# The rollup rows that the search of the tags may read, which takes about a tenth of a second.
-_MAX_TAG_ROWS = 40_000
-_MAX_VALUES = 100  # of a tag, in each period
+# The rollup rows that the search of the tags may read, which takes a few hundredths of a second.
+_MAX_TAG_ROWS = 25_000
+_MAX_VALUES = 200  # of a tag: a driver moves a hundredth of the cost, so it is among these
 _FIELDS = (*change.FIELDS, "unmeasured_calls", "unpriced_calls", "estimated_calls")
 
 
@@ -66,20 +66,18 @@ def build(
 ) -> ChangeReport:
     """`by` names tags to search for drivers, however many values they have."""
     previous, current = _periods(filters, zone)
-    before, after = (
-        spend.grouped_by(connection, each, *NAMES, fields=_FIELDS) for each in (previous, current)
-    )
+    both = replace(current, since_us=previous.since_us)
+    edges_us = [previous.since_us or 0, current.since_us or 0, current.until_us or 0]
+    before, after = spend.over_time(connection, both, edges_us, *NAMES, fields=_FIELDS)
     old, new = total_of(before), total_of(after)
     factors = change.split(change.usage_of(before), change.usage_of(after))
     found: list[Driver] = []
     skipped: list[str] = []
     if old.cost_nano and new.cost_nano:
         found = [each for name in NAMES for each in drivers.candidates(name, before, after)]
-        tags, skipped = _tags_to_search(
-            connection, replace(current, since_us=previous.since_us), by
-        )
+        tags, skipped = _tags_to_search(connection, both, by)
         for name in tags:
-            found += _tag_candidates(connection, previous, current, name)
+            found += _tag_candidates(connection, both, edges_us, name)
         found = drivers.most_telling(found, factors, max(old.cost_nano, new.cost_nano))
 
     if old.cost_nano:
@@ -154,17 +152,11 @@ def _tags_to_search(
 
 
 def _tag_candidates(
-    connection: Connection, previous: Filters, current: Filters, name: str
+    connection: Connection, both: Filters, edges_us: list[int], name: str
 ) -> list[Driver]:
-    both = (previous, current)
-    values = {
-        value for each in both for value in spend.largest(connection, each, name, _MAX_VALUES)
-    }
-    before, after = (
-        spend.grouped_by(
-            connection, each, "service", "model", name, fields=change.FIELDS, shown={name: values}
-        )
-        for each in both
+    shown = spend.costliest_values(connection, both, [name], _MAX_VALUES)
+    before, after = spend.over_time(
+        connection, both, edges_us, "service", "model", name, fields=change.FIELDS, shown=shown
     )
     return drivers.candidates(name, before, after)
 

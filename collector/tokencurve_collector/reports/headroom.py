@@ -99,8 +99,7 @@ def fullest_threads(connection: Connection, found: list[Session]) -> list[tuple[
 
 
 def _live(filters: Filters) -> Filters:
-    since_us = time.time_ns() // 1000 - _LIVE_US
-    return replace(filters, since_us=max(since_us, filters.since_us or 0))
+    return replace(filters, active_since_us=time.time_ns() // 1000 - _LIVE_US)
 
 
 def _footnote(limit: int | None, live_sessions: int) -> str | None:

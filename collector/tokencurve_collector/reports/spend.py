@@ -69,7 +69,9 @@ def build(
 ) -> SpendReport:
     """`limit` is the number of groups to list, in each period if `by` has one."""
     names = [name for name in by if name not in PERIODS]
-    shown = _largest_values(connection, filters, names, limit)
+    shown: spend.Shown = {}
+    if limit is not None:
+        shown = spend.costliest_values(connection, filters, names, max(limit, _MIN_VALUES_READ))
     groups = spend.grouped_by(connection, filters, *names, shown=shown)
     totals = total_of(groups)
     largest = [group for group in groups if OTHERS not in group.names.values()][:limit]
@@ -111,16 +113,6 @@ def cost_over_time(
     found = timeline(connection, filters, zone, *names, fields=COST_FIELDS, unit=unit, shown=shown)
     points = [(start, _with_others(groups, drawn)) for start, groups in found.points]
     return Timeline(found.step, points)
-
-
-def _largest_values(
-    connection: Connection, filters: Filters, names: Sequence[str], limit: int | None
-) -> spend.Shown:
-    if limit is None:
-        return {}
-    count = max(limit, _MIN_VALUES_READ)
-    tags = [name for name in names if name.startswith(TAG)]
-    return {name: set(spend.largest(connection, filters, name, count)) for name in tags}
 
 
 def _with_others(groups: list[Group], kept: list[Group]) -> list[Group]:

@@ -115,21 +115,10 @@ sessions = Table(
     *_required(Boolean, "inferred", "switched_strategy"),
     *_required(LargeBinary, "state"),
     *_required(BigInteger, *TOTAL_NAMES),
-    Index("ix_tokencurve_sessions_last", "last_us"),
-)
-
-# How many calls a session made in a quarter hour with one series and one set of tags. A filter
-# finds its sessions here, since the calls of a session need not be alike.
-session_parts = Table(
-    "tokencurve_session_parts",
-    metadata,
-    _key("start_us"),
-    _key("session_key"),
-    _key("series_key"),
-    _key("tags_key"),
-    *_optional(Text, "tags"),
-    *_required(BigInteger, "calls"),
-    sqlite_with_rowid=False,
+    # What filters find it by. See model/session_labels.py.
+    *_required(LargeBinary, "labels"),
+    *_required(Integer, "variety"),
+    Index("ix_tokencurve_sessions_last", "last_us", "first_us", "variety"),
 )
 
 # A long session's state at every 128th call, so that a late call need not rerun all of it.
@@ -246,7 +235,6 @@ deliveries = Table(
 SHARD_COLUMNS = {
     calls: "span_id",
     sessions: "key",
-    session_parts: "session_key",
     checkpoints: "session_key",
     session_misses: "session_key",
     outcomes: "session_key",

@@ -28,7 +28,7 @@ def recent(
     conditions = on_names(replace(filters, provider=None, agent=None), alerts)
     conditions += on_time(filters, alerts.c.raised_us) + on_tags(filters, alerts.c.tags)
     if filters.provider or filters.agent:  # an alert has neither, so its session must match
-        matching = on_sessions(Filters(provider=filters.provider, agent=filters.agent))
+        matching = on_sessions(connection, Filters(provider=filters.provider, agent=filters.agent))
         named = select(sessions.c.service, sessions.c.session_id).where(*matching)
         conditions.append(tuple_(alerts.c.service, alerts.c.session_id).in_(named))
     query = (

@@ -1,19 +1,31 @@
 """Finds the rows of the rollups that add up to exactly the calls that match."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Connection, Select, Subquery, Table, func, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    Select,
+    Subquery,
+    Table,
+    func,
+    literal_column,
+    select,
+    union_all,
+)
 
 from tokencurve.core.attributes import label
 from tokencurve_collector.model import slices
 from tokencurve_collector.model.filters import TAG, Filters
 from tokencurve_collector.model.keys import stable_key
-from tokencurve_collector.model.periods import DAY_US, QUARTER_HOUR_US
-from tokencurve_collector.model.slices import DAY_MINUTES, QUARTER_HOUR_MINUTES
+from tokencurve_collector.model.periods import DAY_US
+from tokencurve_collector.model.slices import DAY_MINUTES
 from tokencurve_collector.store.bulk import among
+from tokencurve_collector.store.queries.bucket_plan import Piece, plan
 from tokencurve_collector.store.queries.filters import Conditions, has_tag, on_series, tag_value
 from tokencurve_collector.store.schema import buckets, series
 
@@ -29,16 +41,29 @@ class Selection:
 
     filters: Filters
     tags: TagValues  # the filters' own, and any more that the calls must have
-    names: Sequence[str]  # every tag among these is in `tags`
-    starts: Mapping[int, list[int]]  # of the buckets to read, by their length in minutes
+    edges_us: Sequence[int]  # of the periods
+    days_us: Sequence[int]  # those that have any call
+    names: Sequence[str] = ()  # every tag among these is in `tags`
+    may_subtract: bool = False  # whether the reader heeds the signs of the pieces
 
     @classmethod
-    def of(cls, connection: Connection, filters: Filters, edges: Sequence[int] = ()) -> "Selection":
-        """No bucket crosses one of `edges`. With none, the range is the filters' own."""
+    def of(cls, connection: Connection, filters: Filters, edges_us: Sequence[int] = ()) -> Self:
+        """With no edges, there is one period: the filters' own range."""
         tags: dict[str, set[str]] = {}
         for name, value in filters.tags:  # no call has two values of one tag
             tags[label(name)] = tags.get(label(name), {label(value)}) & {label(value)}
-        return cls(filters, tags, (), _bucket_starts(connection, edges or ends_of(filters)))
+        edges_us = edges_us or ends_of(filters)
+        days = select(buckets.c.start_us).where(
+            buckets.c.slice == slices.ALL,
+            buckets.c.minutes == DAY_MINUTES,
+            buckets.c.start_us.between(edges_us[0] - DAY_US + 1, edges_us[-1] - 1),
+        )
+        return cls(filters, tags, edges_us, connection.scalars(days.distinct()).all())
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        has_days = slices.has_days(self.slice)
+        return plan(self.edges_us, self.days_us, has_days=has_days, may_subtract=self.may_subtract)
 
     @property
     def slice(self) -> str:
@@ -57,38 +82,13 @@ def ends_of(filters: Filters) -> tuple[int, int]:
     )
 
 
-def _bucket_starts(connection: Connection, edges: Sequence[int]) -> dict[int, list[int]]:
-    """Whole days where no edge falls inside them, and quarter hours for the rest.
-
-    They are listed one by one because each is then a look-up in the table's key, which finds one
-    value of a tag among a million without reading the others.
-    """
-    first_us, last_us = edges[0], edges[-1]
-    days_with_calls = select(buckets.c.start_us).where(
-        buckets.c.slice == slices.ALL,
-        buckets.c.minutes == DAY_MINUTES,
-        buckets.c.start_us.between(first_us - DAY_US + 1, last_us - 1),
-    )
-    days, quarters = [], []
-    for day_us in sorted(connection.scalars(days_with_calls.distinct())):
-        if bisect_right(edges, day_us) == bisect_left(edges, day_us + DAY_US):
-            days.append(day_us)
-        else:
-            quarters += [us for us in _quarter_hours([day_us]) if first_us <= us < last_us]
-    return {DAY_MINUTES: days, QUARTER_HOUR_MINUTES: quarters}
-
-
-def _quarter_hours(days: list[int]) -> list[int]:
-    return [us for day_us in days for us in range(day_us, day_us + DAY_US, QUARTER_HOUR_US)]
-
-
 def matching(
     connection: Connection,
     selection: Selection,
     *columns: ColumnElement[Any],
     table: Table = buckets,
 ) -> Subquery:
-    """The rows of `table`. Their columns are `columns`, then one for each of the names."""
+    """The rows of `table`, with `columns`, the names, and the number of each row's `piece`."""
     names = [_column(connection, table, selection, name) for name in selection.names]
     query = select(*columns, *(column.label(f"name_{n}") for n, column in enumerate(names)))
     if all(name.startswith(TAG) for name in selection.names):
@@ -100,6 +100,10 @@ def matching(
         *on_series(selection.filters, table.c.series_key + 0),  # the sum keeps it out of the key
     )
     return _in_buckets(connection, table, selection, query)
+
+
+def names_in(rows: Subquery) -> list[ColumnElement[Any]]:
+    return [column for column in rows.c if column.name.startswith("name_")]
 
 
 def size(connection: Connection, selection: Selection, most: int) -> int:
@@ -114,17 +118,15 @@ def size(connection: Connection, selection: Selection, most: int) -> int:
 def _in_buckets(
     connection: Connection, table: Table, selection: Selection, query: Select[*tuple[Any, ...]]
 ) -> Subquery:
-    days, quarters = selection.starts[DAY_MINUTES], selection.starts[QUARTER_HOUR_MINUTES]
-    if not slices.has_days(selection.slice):
-        days, quarters = [], quarters + _quarter_hours(days)
+    # The starts are listed one by one because each is then a look-up in the table's key, which
+    # finds one value of a tag among a million without reading the others.
     parts = [
-        query.where(
+        query.add_columns(literal_column(str(number), Integer).label("piece")).where(
             table.c.slice == selection.slice,
-            table.c.minutes == minutes,
-            among(connection, table.c.start_us, starts),
+            table.c.minutes == piece.minutes,
+            among(connection, table.c.start_us, piece.periods),
         )
-        for minutes, starts in ((DAY_MINUTES, days), (QUARTER_HOUR_MINUTES, quarters))
-        if starts or (minutes == DAY_MINUTES and not quarters)
+        for number, piece in enumerate(selection.pieces or [Piece(DAY_MINUTES, (1,), {})])
     ]
     return union_all(*parts).subquery()
 

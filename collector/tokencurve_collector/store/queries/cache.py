@@ -20,7 +20,7 @@ def misses(connection: Connection, filters: Filters) -> list[Misses]:
     selection = replace(Selection.of(connection, filters), names=["service", "strategy"])
     columns = bucket_misses.c["start_us", "verdict", *MISS_SUMS]
     rows = buckets.matching(connection, selection, *columns, table=bucket_misses)
-    service, strategy = rows.c[len(columns) :]
+    service, strategy = buckets.names_in(rows)
     latest_us = func.max(rows.c.start_us).filter(rows.c.missed_tokens > 0).label("latest_us")
     keys = (service, strategy, rows.c.verdict)
     query = select(*keys, latest_us, *select_sums(rows, MISS_SUMS)).group_by(*keys)
@@ -43,13 +43,7 @@ def latest_sessions_with(
     if like.latest_us is None:
         return {}
     # Searching only the days of the last such misses keeps this quick under any filter.
-    since_us, until_us = buckets.ends_of(filters)
-    last_days = replace(
-        filters,
-        since_us=max(since_us, like.latest_us - DAY_US),
-        until_us=min(until_us, like.latest_us + DAY_US),
-        service=like.service,
-    )
+    last_days = replace(filters, service=like.service, active_since_us=like.latest_us - DAY_US)
     missed = select(session_misses.c.missed_tokens).where(
         session_misses.c.session_key == sessions.c.key,
         session_misses.c.verdict == like.verdict,
@@ -57,7 +51,11 @@ def latest_sessions_with(
     )
     query = (
         select(sessions.c.session_id, sessions.c.avoidable_nano, sessions.c.unexplained_nano)
-        .where(sessions.c.strategy == like.strategy, *on_sessions(last_days), missed.exists())
+        .where(
+            sessions.c.strategy == like.strategy,
+            *on_sessions(connection, last_days),
+            missed.exists(),
+        )
         .order_by(sessions.c.last_us.desc())
         .limit(limit)
     )

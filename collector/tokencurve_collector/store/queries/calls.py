@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Double, cast, func, select
 from tokencurve_collector.model.call import CALL_COLUMNS, Call
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.model.series import Series
-from tokencurve_collector.store.queries.filters import Conditions, on_series, on_tags, on_time
+from tokencurve_collector.store.queries.filters import on_calls
 from tokencurve_collector.store.schema import calls, series
 
 ROWS_PER_FETCH = 2000
@@ -47,7 +47,7 @@ def session_calls(connection: Connection, session_key: int) -> list[Call]:
 
 def all_calls(connection: Connection, filters: Filters) -> Iterator[Call]:
     """Oldest first, in constant memory."""
-    return read(connection, *_matching(filters), yield_per=ROWS_PER_FETCH)
+    return read(connection, *on_calls(filters), yield_per=ROWS_PER_FETCH)
 
 
 def fullest(connection: Connection, filters: Filters) -> Call | None:
@@ -63,7 +63,7 @@ def with_least_room_after_output(connection: Connection, filters: Filters) -> Ca
 def with_room_after_output_below(
     connection: Connection, filters: Filters, tokens: int
 ) -> Iterator[Call]:
-    conditions = [*_matching(filters), tokens > _ROOM_AFTER_OUTPUT]
+    conditions = [*on_calls(filters), tokens > _ROOM_AFTER_OUTPUT]
     return read(connection, *conditions, yield_per=ROWS_PER_FETCH)
 
 
@@ -73,21 +73,13 @@ def _first_sized(
     # Sorting only the keys is quicker than sorting whole rows.
     query = (
         select(calls.c.start_us, calls.c.span_id)
-        .where(*_matching(filters), calls.c.context_tokens.is_not(None))
+        .where(*on_calls(filters), calls.c.context_tokens.is_not(None))
         .order_by(order.nulls_first())
     )
     if (row := connection.execute(query.limit(1)).first()) is None:
         return None
     [call] = read(connection, calls.c.start_us == row.start_us, calls.c.span_id == row.span_id)
     return call
-
-
-def _matching(filters: Filters) -> Conditions:
-    return [
-        *on_time(filters, calls.c.start_us),
-        *on_series(filters, calls.c.series_key),
-        *on_tags(filters, calls.c.tags),
-    ]
 
 
 def untraced_positions(

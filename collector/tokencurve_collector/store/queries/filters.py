@@ -1,6 +1,5 @@
 """Turns `Filters` into SQL conditions."""
 
-from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import (
@@ -9,6 +8,7 @@ from sqlalchemy import (
     Connection,
     Table,
     Text,
+    and_,
     cast,
     func,
     literal,
@@ -21,9 +21,11 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from tokencurve.core.attributes import label
 from tokencurve_collector.model.call import encode_tags
-from tokencurve_collector.model.filters import Filters
+from tokencurve_collector.model.filters import TAG, Filters
 from tokencurve_collector.model.series import IMPORTED
-from tokencurve_collector.store.schema import series, session_parts, sessions
+from tokencurve_collector.model.session_labels import ALIKE, MIXED, UNLISTED, label_of
+from tokencurve_collector.store.bulk import among
+from tokencurve_collector.store.schema import calls, series, sessions
 
 Conditions = list[ColumnElement[bool]]
 
@@ -90,31 +92,69 @@ def tag_value(connection: Connection, tags: ColumnElement[Any], name: str) -> Co
     return func.json_extract(tags, f'$."{name}"')
 
 
-def on_sessions(filters: Filters) -> Conditions:
-    """Selects the sessions in which some call matches all of the filters."""
-    conditions = on_time(filters, sessions.c.first_us, sessions.c.last_us)
+def on_calls(filters: Filters, start_us: ColumnElement[int] = calls.c.start_us) -> Conditions:
+    return [
+        *on_time(filters, start_us),
+        *on_series(filters, calls.c.series_key),
+        *on_tags(filters, calls.c.tags),
+    ]
+
+
+def on_sessions(connection: Connection, filters: Filters) -> Conditions:
+    """Selects the sessions in which some call matches all of the filters.
+
+    A session's own row decides, except for the few whose calls have to be looked at.
+    """
+    row = sessions.c
+    conditions = on_time(filters, row.first_us, row.last_us)
+    if filters.active_since_us is not None:
+        conditions.append(row.last_us >= filters.active_since_us)
+    named = {
+        (str(name), label(value)) for name, value in filters.names.items() if name != "service"
+    }
+    named |= {(TAG + label(name), label(value)) for name, value in filters.tags}
     if filters.service:
-        conditions.append(sessions.c.service == label(filters.service))
-    parts = session_parts.c
-    on_call = on_series(replace(filters, service=None), parts.series_key)
-    on_call += on_tags(filters, parts.tags)
-    with_call = select(parts.session_key).where(*on_time(filters, parts.start_us), *on_call)
-    if on_call:
-        conditions.append(sessions.c.key.in_(with_call))
-    elif filters.since_us is not None and filters.until_us is not None:
-        # Only a session that began before the range and ended after it can have no call in it.
-        ends_inside = sessions.c.first_us >= filters.since_us, sessions.c.last_us < filters.until_us
-        conditions.append(or_(*ends_inside, sessions.c.key.in_(with_call)))
+        conditions.append(row.service == label(filters.service))
+    if named:
+        has_each = (_Contains(row.labels, label_of(*pair)) for pair in sorted(named))
+        conditions.append(or_(and_(*has_each), row.variety == UNLISTED))
+    if doubts := _doubts(filters, len(named)):
+        in_index = row.last_us >= 0  # true of all, but it has the narrow index read first
+        query = select(row.key).where(in_index, or_(*doubts), *conditions)
+        doubtful = set(connection.scalars(query))
+        # A session's times are those of its calls after any correction of their clock.
+        start_us = func.coalesce(calls.c.corrected_start_us, calls.c.start_us)
+        of_doubtful = among(connection, calls.c.session_key, doubtful)
+        matched = select(calls.c.session_key).where(of_doubtful, *on_calls(filters, start_us))
+        if doubtful and (without := doubtful.difference(connection.scalars(matched.distinct()))):
+            conditions.append(~among(connection, row.key, without))
     return conditions
 
 
+def _doubts(filters: Filters, labels: int) -> Conditions:
+    """The ways in which a session can have every label, and overlap the range, with no match."""
+    row, outside = sessions.c, []
+    if filters.since_us is not None:
+        outside.append(row.first_us < filters.since_us)
+    if filters.until_us is not None:
+        outside.append(row.last_us >= filters.until_us)
+    doubts = [and_(*outside)] if len(outside) == 2 else []  # it paused for the whole range
+    if labels > 1:  # they may be on different calls
+        doubts.append(row.variety != ALIKE)
+    elif labels:  # it may be on a call outside the range
+        doubts += [row.variety == UNLISTED, *(and_(row.variety == MIXED, each) for each in outside)]
+    return doubts
+
+
 class _Contains(FunctionElement[bool]):
-    """Whether one text contains another. SQLite's LIKE would ignore case."""
+    """Whether one text, or run of bytes, contains another. SQLite's LIKE would ignore case."""
 
     inherit_cache = True
 
 
 @compiles(_Contains)
 def _compile_contains(element: _Contains, compiler: SQLCompiler, **options: Any) -> str:
-    position = "instr" if compiler.dialect.name == "sqlite" else "strpos"
-    return f"{position}({compiler.process(element.clauses, **options)}) > 0"
+    whole, part = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"instr({whole}, {part}) > 0"
+    return f"position({part} IN {whole}) > 0"

@@ -41,7 +41,7 @@ def sampled_session(row: RowMapping) -> SampledSession:
 
 def of_sessions(connection: Connection, filters: Filters) -> list[SampledSession]:
     """A session's key is a hash, so the lowest keys are a random sample."""
-    query = select(*SAMPLE_COLUMNS).where(*on_sessions(filters), sessions.c.turns > 0)
+    query = select(*SAMPLE_COLUMNS).where(*on_sessions(connection, filters), sessions.c.turns > 0)
     rows = connection.execute(query.order_by(sessions.c.key).limit(_MAX_SESSIONS))
     return [sampled_session(row) for row in rows.mappings()]
 

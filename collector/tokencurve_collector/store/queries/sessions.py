@@ -67,7 +67,7 @@ def listing(
     limit: int | None,
     *conditions: ColumnElement[bool],
 ) -> list[Session]:
-    query = _SELECT_SESSIONS.where(*on_sessions(filters), *conditions)
+    query = _SELECT_SESSIONS.where(*on_sessions(connection, filters), *conditions)
     query = query.order_by(*_ORDERS[order], sessions.c.key).limit(limit)
     return [_session(row) for row in connection.execute(query).mappings()]
 
@@ -84,7 +84,11 @@ def _session(row: RowMapping) -> Session:
 
 
 def count(connection: Connection, filters: Filters, *conditions: ColumnElement[bool]) -> int:
-    query = select(func.count()).select_from(sessions).where(*on_sessions(filters), *conditions)
+    query = (
+        select(func.count())
+        .select_from(sessions)
+        .where(*on_sessions(connection, filters), *conditions)
+    )
     return connection.scalar(query) or 0
 
 
@@ -95,12 +99,14 @@ def counts(
         func.count().label("sessions"),
         func.count().filter(AT_RISK).label("at_risk"),
         func.count().filter(LIMIT_UNKNOWN).label("unknown_limit"),
-    ).where(*on_sessions(filters), *conditions)
+    ).where(*on_sessions(connection, filters), *conditions)
     return SessionCounts(**connection.execute(query.select_from(sessions)).mappings().one())
 
 
 def models_without_limit(connection: Connection, filters: Filters, limit: int) -> list[str]:
-    query = select(sessions.c.model).where(*on_sessions(filters), LIMIT_UNKNOWN).distinct()
+    query = (
+        select(sessions.c.model).where(*on_sessions(connection, filters), LIMIT_UNKNOWN).distinct()
+    )
     return sorted(filter(None, connection.scalars(query.limit(limit))))
 
 
@@ -113,6 +119,6 @@ def outcomes_of(connection: Connection, session_keys: Iterable[int]) -> list[Out
 def tag_names(
     connection: Connection, filters: Filters, latest_sessions: int, *conditions: ColumnElement[bool]
 ) -> list[str]:
-    query = select(sessions.c.tags).where(*on_sessions(filters), *conditions)
+    query = select(sessions.c.tags).where(*on_sessions(connection, filters), *conditions)
     query = query.order_by(sessions.c.last_us.desc()).limit(latest_sessions)
     return sorted({name for tags in connection.scalars(query) for name in decode_tags(tags)})

@@ -5,10 +5,10 @@ value is None. Each SUM adds query time, so a caller may give the `fields` of `T
 needs. The others stay zero.
 """
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import neg
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -21,6 +21,7 @@ from tokencurve_collector.model.periods import DAY_US, QUARTER_HOUR_US
 from tokencurve_collector.model.totals import TOTAL_NAMES, Totals
 from tokencurve_collector.store.queries import buckets
 from tokencurve_collector.store.queries.buckets import Selection
+from tokencurve_collector.store.queries.filters import Conditions
 from tokencurve_collector.store.queries.sums import cost_nano
 from tokencurve_collector.store.schema import buckets as table
 from tokencurve_collector.store.schema import series
@@ -61,12 +62,11 @@ def over_time(
 ) -> list[list[Group]]:
     """The groups of each period between two edges. The edges replace the filters' own range."""
     fields = list(dict.fromkeys(["calls", *fields]))
-    selection = replace(Selection.of(connection, filters, edges_us), names=[*map(_stored, names)])
+    selection = Selection.of(connection, filters, edges_us)
+    selection = replace(selection, names=[*map(_stored, names)], may_subtract=True)
     kept = {_stored(name): values for name, values in (shown or {}).items()}
     found: list[list[Group]] = [[] for _ in edges_us[1:]]
-    for (period, *values), sums in (
-        _Reader(connection, edges_us, fields, kept).all(selection).items()
-    ):
+    for (period, *values), sums in _Reader(connection, fields, kept).all(selection).items():
         totals = Totals(**dict(zip(fields, sums, strict=True)))
         found[period].append(Group(dict(zip(names, values, strict=True)), totals))
     return [costliest_first(groups) for groups in found]
@@ -77,11 +77,8 @@ def _stored(name: str) -> str:
 
 
 class _Reader:
-    def __init__(
-        self, connection: Connection, edges_us: Sequence[int], fields: list[str], shown: Shown
-    ) -> None:
-        self._connection, self._edges_us = connection, edges_us
-        self._fields, self._shown = fields, shown
+    def __init__(self, connection: Connection, fields: list[str], shown: Shown) -> None:
+        self._connection, self._fields, self._shown = connection, fields, shown
 
     def all(self, selection: Selection) -> _Sums:
         """Only a tag's own values have rows. `OTHERS` and None are found by subtraction."""
@@ -99,19 +96,24 @@ class _Reader:
         return self._read(selection)
 
     def _read(self, selection: Selection) -> _Sums:
-        columns = table.c["start_us", *self._fields]
-        rows = buckets.matching(self._connection, selection, *columns)
-        has_periods = len(self._edges_us) > 2
-        keys = [*([rows.c.start_us] if has_periods else []), *rows.c[len(columns) :]]
-        query = select(*keys, *(func.sum(rows.c[field]) for field in self._fields))
+        rows = buckets.matching(self._connection, selection, *table.c["start_us", *self._fields])
+        # With one period, any bucket of a piece stands for all of them.
+        has_periods = len(selection.edges_us) > 2
+        start_us = rows.c.start_us if has_periods else func.min(rows.c.start_us)
+        names = buckets.names_in(rows)
+        query = select(
+            rows.c.piece, start_us, *names, *(func.sum(rows.c[field]) for field in self._fields)
+        ).group_by(rows.c.piece, *([start_us] if has_periods else []), *names)
+        shown, width = [self._shown.get(name) for name in selection.names], 2 + len(names)
         parts: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
-        shown = [self._shown.get(name) for name in selection.names]
-        first, width = int(has_periods), len(keys)
-        for row in self._connection.execute(query.group_by(*keys).having(func.count() > 0)).all():
-            period = bisect_right(self._edges_us, row[0]) - 1 if has_periods else 0
-            parts[period, *map(_as_shown, row[first:width], shown)].append(row[width:])
+        for row in self._connection.execute(query).all():
+            piece, sums = selection.pieces[row[0]], row[width:]
+            values = tuple(map(_as_shown, row[2:width], shown))
+            for sign, period in zip(piece.signs, piece.periods[row[1]], strict=True):
+                parts[period, *values].append(sums if sign > 0 else tuple(map(neg, sums)))
         # Postgres gives sums as decimals.
-        return {key: [int(sum(c)) for c in zip(*sums, strict=True)] for key, sums in parts.items()}
+        found = {key: [int(sum(c)) for c in zip(*sums, strict=True)] for key, sums in parts.items()}
+        return {key: sums for key, sums in found.items() if sums[0]}
 
 
 def _as_shown(value: str | None, shown: Collection[str] | None) -> str | None:
@@ -137,14 +139,37 @@ def _split_by(connection: Connection, filters: Filters, name: str) -> Selection:
 def largest(connection: Connection, filters: Filters, name: str, limit: int) -> list[str]:
     """The costliest values of a name."""
     selection = _split_by(connection, filters, name)
-    cost, value = buckets.matching(connection, selection, cost_nano(table).label("cost")).c
+    cost, value, _ = buckets.matching(connection, selection, cost_nano(table).label("cost")).c
     query = select(value).where(value.is_not(None)).group_by(value)
     return list(connection.scalars(query.order_by(func.sum(cost).desc(), value).limit(limit)))
 
 
+def costliest_values(
+    connection: Connection, filters: Filters, names: Iterable[str], limit: int
+) -> Shown:
+    """To show, of each tag among `names` that has more than `limit` values in the range."""
+    shown = {}
+    for name in filter(lambda name: name.startswith(TAG), names):
+        values = select(table.c.value_key).where(*_days_of(_stored(name), filters))
+        few = values.distinct().limit(limit + 1).subquery()
+        if (connection.scalar(select(func.count()).select_from(few)) or 0) > limit:
+            shown[name] = set(largest(connection, filters, name, limit))
+    return shown
+
+
+def _days_of(slice_name: str, filters: Filters) -> Conditions:
+    since_us, until_us = buckets.ends_of(filters)
+    return [
+        table.c.slice == slice_name,
+        table.c.minutes == slices.DAY_MINUTES,
+        table.c.start_us.between(since_us - DAY_US + 1, until_us - 1),
+    ]
+
+
 def rows_to_group(connection: Connection, filters: Filters, name: str, most: int) -> int:
     """How much work it is to group by a name, counted no further than `most`."""
-    return buckets.size(connection, _split_by(connection, filters, name), most)
+    selection = replace(_split_by(connection, filters, name), may_subtract=True)
+    return buckets.size(connection, selection, most)
 
 
 def time_span(connection: Connection, filters: Filters) -> tuple[int, int] | None:
@@ -155,9 +180,9 @@ def time_span(connection: Connection, filters: Filters) -> tuple[int, int] | Non
         start_us = buckets.matching(connection, selection, table.c.start_us).c.start_us
         return connection.execute(select(func.min(start_us), func.max(start_us))).one()
 
-    def within(from_us: int) -> Any:  # an edge inside a day has it read by the quarter hour
+    def within(from_us: int) -> Any:  # each quarter hour is a period, so that each is read
         end_us = min(periods.next_start("day", from_us), until_us)
-        return extremes([from_us, from_us + 1, end_us])
+        return extremes(periods.edges(from_us, end_us, "quarter hour"))
 
     since_us, until_us = buckets.ends_of(filters)
     first_us, last_us = extremes([since_us, until_us])
@@ -186,11 +211,9 @@ def tag_names(connection: Connection) -> list[str]:
 
 def recent_values(connection: Connection, filters: Filters, tag: str, limit: int) -> list[str]:
     """A tag's costliest values in the last days of the range. Quick, however many it has."""
-    since_us, until_us = buckets.ends_of(filters)
     latest = (
         select(table.c.value, cost_nano(table).label("cost"))
-        .where(table.c.slice == TAG + tag, table.c.minutes == slices.DAY_MINUTES)
-        .where(table.c.start_us.between(since_us - DAY_US + 1, until_us - 1))
+        .where(*_days_of(TAG + tag, filters))
         .order_by(table.c.start_us.desc())
         .limit(_ROWS_SEARCHED_FOR_VALUES)
         .subquery()

@@ -49,7 +49,7 @@ class ArmReader:
     def __init__(self, connection: Connection, filters: Filters, name: ColumnElement[Any]) -> None:
         self._connection, self._filters = connection, filters
         self._name = name  # of each session's arm
-        self._conditions = on_sessions(filters)
+        self._conditions = on_sessions(connection, filters)
 
     @classmethod
     def by_column(cls, connection: Connection, filters: Filters, column: str) -> "ArmReader":

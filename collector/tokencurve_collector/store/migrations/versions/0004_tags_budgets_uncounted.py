@@ -3,13 +3,15 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from alembic import op
 
 from tokencurve_collector.model.keys import stable_key
-from tokencurve_collector.store.bulk import insert_rows, write_rows
+from tokencurve_collector.store.bulk import insert_rows, update_rows
 
 revision = "0004"
 down_revision = "0003"
@@ -109,8 +111,7 @@ def upgrade() -> None:
     days_us = [day_us for (day_us,) in _read(days)]
     for rollup in _ROLLUPS:
         _slice(rollup, days_us)
-    _add_session_parts(days_us)
-    _add_latency_of_sessions()
+    _extend_sessions()
     _extend_alerts()
     op.create_table(
         "tokencurve_uncounted",
@@ -193,28 +194,47 @@ def _shares(rollup: _Rollup, day_us: int) -> Iterator[tuple[str, str | None, int
             yield "tags", tags, start_us, key, amounts
 
 
-def _add_session_parts(days_us: list[int]) -> None:
-    keys = dict.fromkeys(["start_us", "session_key", "series_key", "tags_key"], sa.BigInteger)
-    table = _create("tokencurve_session_parts", keys, ["tags"], ["calls"])
-    start_us = "coalesce(corrected_start_us, start_us)"
-    grouped = f"{start_us} - {start_us} % {_QUARTER_HOUR_US}, session_key, series_key, tags"
-    for day_us in days_us:
+def _extend_sessions() -> None:
+    op.drop_index("ix_tokencurve_sessions_last", "tokencurve_sessions")
+    for name, kind, default in (("labels", sa.LargeBinary, ""), ("variety", sa.Integer, "2")):
+        op.add_column(
+            "tokencurve_sessions", sa.Column(name, kind, nullable=False, server_default=default)
+        )
+    table = sa.Table("tokencurve_sessions", sa.MetaData(), sa.Column("key", primary_key=True))
+    names = ("model", "model", "provider", "strategy", "agent")
+    of_series = {
+        key: {(name, value) for name, value in zip(names, values, strict=True) if value is not None}
+        for key, *values in _read(
+            "SELECT key, model, request_model, provider, strategy, agent FROM tokencurve_series"
+        )
+    }
+    sums = ", ".join(f"CAST(coalesce(sum({each}), 0) AS BIGINT)" for each in _LATENCY.values())
+    # A part of the keys at a time, to bound the memory.
+    for low in range(-(2**63), 2**63, 2**59):
+        found = _read(
+            f"SELECT session_key, series_key, tags, {sums} FROM tokencurve_calls "
+            f"WHERE session_key BETWEEN {low} AND {low + 2**59 - 1} GROUP BY 1, 2, 3 ORDER BY 1"
+        )
         rows = [
-            (*key, stable_key(tags) if tags else 0, tags, calls)
-            for *key, tags, calls in _read(
-                f"SELECT {grouped}, count(*) FROM tokencurve_calls "
-                f"WHERE {_in_day(day_us)} AND session_key IS NOT NULL GROUP BY {grouped}"
-            )
+            _session_row(key, list(parts), of_series)
+            for key, parts in groupby(found, itemgetter(0))
         ]
-        write_rows(op.get_bind(), table, table.c.keys(), rows, add=["calls"])
-
-
-def _add_latency_of_sessions() -> None:
-    op.execute(
-        "UPDATE tokencurve_sessions SET timed_calls = timed.calls, duration_us = timed.total FROM ("
-        "SELECT session_key, count(*) AS calls, sum(duration_us) AS total FROM tokencurve_calls "
-        f"WHERE {_TIMED} GROUP BY session_key) AS timed WHERE key = timed.session_key"
+        update_rows(op.get_bind(), table, [*_LATENCY, "labels", "variety"], rows)
+    op.create_index(
+        "ix_tokencurve_sessions_last", "tokencurve_sessions", ["last_us", "first_us", "variety"]
     )
+
+
+def _session_row(key: int, parts: list[Any], of_series: dict[int, set[Any]]) -> tuple[Any, ...]:
+    kinds = {
+        frozenset(of_series[series_key]).union(
+            (f"tag:{name}", value) for name, value in json.loads(tags or "{}").items()
+        )
+        for _, series_key, tags, _, _ in parts
+    }
+    labels = sorted(stable_key(*pair).to_bytes(8, signed=True) for pair in set().union(*kinds))
+    listed = (b"".join(labels), int(len(kinds) > 1)) if len(labels) <= 64 else (b"", 2)
+    return (sum(part[3] for part in parts), sum(part[4] for part in parts), *listed, key)
 
 
 def _extend_alerts() -> None:
@@ -239,8 +259,9 @@ def downgrade() -> None:
     op.drop_table("tokencurve_uncounted")
     for name in _ALERT_COLUMNS:
         op.execute(f"ALTER TABLE tokencurve_alerts DROP COLUMN {name}")
-    op.drop_table("tokencurve_session_parts")
-    for name in _LATENCY:
+    op.drop_index("ix_tokencurve_sessions_last", "tokencurve_sessions")
+    op.create_index("ix_tokencurve_sessions_last", "tokencurve_sessions", ["last_us"])
+    for name in (*_LATENCY, "labels", "variety"):
         op.execute(f"ALTER TABLE tokencurve_sessions DROP COLUMN {name}")
     for rollup in _ROLLUPS:
         _set_aside(rollup.table)
