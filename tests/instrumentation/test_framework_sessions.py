@@ -121,7 +121,7 @@ def test_an_agent_frameworks_own_names_are_used(python, server, model_url, env):
 
 def test_a_web_request_keeps_its_session_to_the_end_of_its_stream(python, server, model_url, env):
     requests = run(python, FOLDER / "web_app.py", model_url, MARKER, env=env)
-    assert len(requests) == 20
+    assert len(requests) == 21
     stored = Counter((call.series.model, call.session_id or "none") for call in server.calls())
     assert stored == Counter([(chat, chat) for chat in requests] * 2)
 
@@ -150,3 +150,17 @@ def test_a_celery_task_is_in_the_session_of_its_sender(
         "tagged": (None, None, '{"feature":"title"}'),
         "outside": (None, None, None),
     }
+
+
+def test_gevent_may_patch_after_instrument_as_it_does_under_run(python, server, env):
+    code = """
+import tokencurve; tokencurve.instrument()
+from gevent import monkey; monkey.patch_all()
+import gevent, subprocess
+ask = lambda chat: tokencurve.session(chat)(tokencurve.record)(model="m")
+gevent.joinall([gevent.spawn(ask, chat) for chat in "ab"])
+subprocess.run(["true"])
+tokencurve.flush()
+"""
+    done = subprocess.run([python, "-c", code], env=env, capture_output=True, timeout=120)
+    assert (done.stderr, [call.session_id for call in server.calls()]) == (b"", ["a", "b"])

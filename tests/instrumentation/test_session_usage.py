@@ -175,7 +175,6 @@ def test_changed_settings_apply_and_unusable_ones_give_no_cost(sink, home, monke
             call("gpt-4o-mini")
         return usage.cost_usd
 
-    tokencurve.record(model="mine")
     monkeypatch.setenv("TOKENCURVE_ALIASES", '{"gpt-4o-mini": "mine"}')
     assert cost() == 0.003
     (home / "config.toml").write_text(OWN_PRICE.replace("= 10", "= 100"))

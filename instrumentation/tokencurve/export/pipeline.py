@@ -49,12 +49,7 @@ class Pipeline:
             self._forwarders[os.getpid()] = self._make_forwarder()
         self._senders: dict[int, Sender] = {}
         self._queued_ids: set[int] = set()
-        self._processor = BatchSpanProcessor(
-            _SpoolingExporter(self.spool_now),
-            max_queue_size=2 * _QUEUE_SPANS,  # room for threads that pass emit()'s check together
-            schedule_delay_millis=_BATCH_DELAY_MILLIS,
-            max_export_batch_size=_BATCH_SPANS,
-        )
+        self._processors: list[BatchSpanProcessor] = []
         self._sender()
 
     def emit(self, span: ReadableSpan) -> None:
@@ -62,13 +57,30 @@ class Pipeline:
 
         It sleeps and takes no lock, because the garbage collector can call this from anywhere.
         """
+        if not self._processors and not self._start_processor():
+            self.spool_now([span])
+            return
         for _ in range(_CATCH_UP_MILLIS):
             if len(self._queued_ids) < _QUEUE_SPANS:
                 self._queued_ids.add(id(span))
-                self._processor.on_end(span)
+                self._processors[0].on_end(span)
                 return
             time.sleep(0.001)
         self.spool_now([span])
+
+    def _start_processor(self) -> bool:
+        """Left to the first span, since one made before gevent's patching fails at each fork."""
+        try:
+            processor = BatchSpanProcessor(
+                _SpoolingExporter(self.spool_now),
+                max_queue_size=2 * _QUEUE_SPANS,  # for threads that pass emit()'s check together
+                schedule_delay_millis=_BATCH_DELAY_MILLIS,
+                max_export_batch_size=_BATCH_SPANS,
+            )
+        except RuntimeError:  # no new threads once the interpreter is shutting down
+            return False
+        self._processors.append(processor)  # if two threads get here, the second's stays idle
+        return True
 
     def _sender(self) -> Sender:
         """Each process has its own sender, since threads do not survive a fork."""
@@ -105,7 +117,8 @@ class Pipeline:
         return self._forwarders.get(os.getpid())
 
     def flush(self, timeout_seconds: float) -> bool:
-        self._processor.force_flush()
+        for processor in self._processors:
+            processor.force_flush()
         is_safe = self._sender().flush(timeout_seconds)
         if forwarder := self._forwarder():
             forwarder.wait_briefly()
@@ -118,7 +131,8 @@ class Pipeline:
 
     def close(self, timeout_seconds: float) -> None:
         self.final_flush(timeout_seconds)
-        self._processor.shutdown()  # type: ignore[no-untyped-call]
+        for processor in self._processors:
+            processor.shutdown()  # type: ignore[no-untyped-call]
         self._sender().stop()
         if forwarder := self._forwarder():
             forwarder.stop()

@@ -17,7 +17,7 @@ from tokencurve.core import attributes
 from tokencurve.core.guard import guard
 from tokencurve.core.money import NANO_PER_USD
 
-# Both full, they take about 10 MB.
+# Both full, they take about 15 MB.
 _MAX_CONVERSATIONS = 10_000
 _MAX_QUEUED_CALLS = 10_000
 _CALLS_PER_TRIM = 100  # a millisecond or two of one call's time

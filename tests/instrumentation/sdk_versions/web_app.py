@@ -51,7 +51,7 @@ def check(path, text):
 
 
 def fastapi():
-    from fastapi import Depends, FastAPI, HTTPException
+    from fastapi import Depends, FastAPI, HTTPException, sse
     from fastapi.responses import StreamingResponse
     from sse_starlette import EventSourceResponse
 
@@ -86,6 +86,10 @@ def fastapi():
     def own(chat: str):
         return StreamingResponse(body_with_own_session(chat))
 
+    @app.get("/own/events/{chat}", response_class=sse.EventSourceResponse)
+    def own_events(chat: str):
+        yield from body_with_own_session(chat)
+
     @app.get("/depends/{chat}")
     def depends(chat: str, usage: Annotated[tokencurve.Usage, Depends(in_session)]):
         answer = ask(chat) + ask(chat)
@@ -114,7 +118,7 @@ def fastapi():
     def plain(chat: str):
         return StreamingResponse(body(chat))
 
-    routes = [f"block/{kind}" for kind in BODIES] + ["events", "own", "depends"]
+    routes = [f"block/{kind}" for kind in BODIES] + ["events", "own", "own/events", "depends"]
     routes += [f"depends/{kind}" for kind in ("stream", "async", "yield", "failing")]
     paths = [f"/{route}/fastapi-{route.replace('/', '-')}" for route in routes] + ["/plain/none"]
     for path, response in zip(paths, asyncio.run(get_all(app, paths)), strict=True):

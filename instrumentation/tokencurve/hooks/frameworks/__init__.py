@@ -13,6 +13,7 @@ _FILE_OF_MODULE = {
     "celery.signals": "celery",
     "django.http.response": "web",
     "fastapi.dependencies.utils": "web",
+    "fastapi.routing": "web",
     "sse_starlette.sse": "web",
     "starlette.responses": "web",
     "werkzeug.wrappers.response": "web",

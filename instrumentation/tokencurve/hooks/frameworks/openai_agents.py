@@ -54,8 +54,11 @@ def _in_run(method: Method, args: tuple[Any, ...], kwargs: dict[str, Any]) -> It
 
 def _wrap_run(original: Method) -> Method:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with _in_run(original, args, kwargs):
-            return await original(*args, **kwargs)
+        try:
+            with _in_run(original, args, kwargs):
+                return await original(*args, **kwargs)
+        finally:
+            del args, kwargs  # the SDK keeps a run's input out of the frames of its errors
 
     return wrapper
 
@@ -64,8 +67,11 @@ def _wrap_start(original: Method) -> Method:
     """For the methods that start the run's task, which inherits the context."""
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with _in_run(original, args, kwargs):
-            return original(*args, **kwargs)
+        try:
+            with _in_run(original, args, kwargs):
+                return original(*args, **kwargs)
+        finally:
+            del args, kwargs
 
     return wrapper
 

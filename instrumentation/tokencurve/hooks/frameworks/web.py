@@ -13,34 +13,28 @@ from typing import Any
 from tokencurve.hooks import patching
 from tokencurve.hooks.patching import Method, ModulePatches, Patch
 from tokencurve.recording.scope import (
-    Scope,
     ScopeSwitch,
     async_generator_in_scope,
     current_scope,
     generator_in_scope,
 )
 
+Wrap = Callable[[Method], Method]
+
 
 def attach() -> None:
     patching.apply(_PATCHES)
 
 
-def _keep_session_in_body(parameter: str, *, steps_in_threads: bool) -> Callable[[Method], Method]:
+def _keep_session_in_body(parameter: str) -> Wrap:
     """For the `__init__` of a response, whose first parameter is the body."""
-
-    def in_scope(body: Any) -> Any:
-        scope = current_scope.get()
-        # Outside any block, a sync body may still open one that has to last from step to step.
-        if scope.outer or (steps_in_threads and type(body) is GeneratorType):
-            return _body_in_scope(scope, body)
-        return body
 
     def wrap(original: Method) -> Method:
         def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             if args:
-                args = (in_scope(args[0]), *args[1:])
+                args = (_body_in_scope(args[0]), *args[1:])
             elif parameter in kwargs:
-                kwargs[parameter] = in_scope(kwargs[parameter])
+                kwargs[parameter] = _body_in_scope(kwargs[parameter])
             return original(self, *args, **kwargs)
 
         return wrapper
@@ -48,8 +42,11 @@ def _keep_session_in_body(parameter: str, *, steps_in_threads: bool) -> Callable
     return wrap
 
 
-def _body_in_scope(scope: Scope, body: Any) -> Any:
+def _body_in_scope(body: Any) -> Any:
     """Any other kind is left alone: a server treats a file or a list in a way of its own."""
+    scope = current_scope.get()
+    if scope.outer is None:
+        return body
     if type(body) is GeneratorType:
         return generator_in_scope(scope, body)
     if type(body) is AsyncGeneratorType:
@@ -57,6 +54,17 @@ def _body_in_scope(scope: Scope, body: Any) -> Any:
     if type(body) in (map, filter, chain):
         return generator_in_scope(scope, (chunk for chunk in body))
     return body
+
+
+def _keep_session_between_steps(original: Method) -> Method:
+    """A block that a sync body opens for itself must last past its first chunk."""
+
+    def wrapper(iterator: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(iterator) is GeneratorType:
+            iterator = generator_in_scope(current_scope.get(), iterator)
+        return original(iterator, *args, **kwargs)
+
+    return wrapper
 
 
 class _Dependency:
@@ -87,20 +95,28 @@ def _keep_session_of_dependency(original: Method) -> Method:
     return wrapper
 
 
-def _response(module: str, owner: str, parameter: str, *, in_threads: bool) -> ModulePatches:
-    wrap = _keep_session_in_body(parameter, steps_in_threads=in_threads)
-    return ModulePatches(module, (Patch(owner, "__init__", wrap, optional=True),))
+def _patch(module: str, owner: str | None, method: str, wrap: Wrap) -> ModulePatches:
+    return ModulePatches(module, (Patch(owner, method, wrap, optional=True),))
+
+
+def _response(module: str, owner: str, parameter: str) -> ModulePatches:
+    return _patch(module, owner, "__init__", _keep_session_in_body(parameter))
 
 
 _PATCHES = (
-    _response("starlette.responses", "StreamingResponse", "content", in_threads=True),
-    _response("sse_starlette.sse", "EventSourceResponse", "content", in_threads=True),
-    _response("werkzeug.wrappers.response", "Response", "response", in_threads=False),
-    _response(
-        "django.http.response", "StreamingHttpResponse", "streaming_content", in_threads=False
+    _response("starlette.responses", "StreamingResponse", "content"),
+    _response("sse_starlette.sse", "EventSourceResponse", "content"),
+    _response("werkzeug.wrappers.response", "Response", "response"),
+    _response("django.http.response", "StreamingHttpResponse", "streaming_content"),
+    # These two functions are patched where they are used, since they are imported by name.
+    *(
+        _patch(module, None, "iterate_in_threadpool", _keep_session_between_steps)
+        for module in ("starlette.responses", "sse_starlette.sse", "fastapi.routing")
     ),
-    ModulePatches(
+    _patch(
         "fastapi.dependencies.utils",
-        (Patch(None, "contextmanager_in_threadpool", _keep_session_of_dependency, optional=True),),
+        None,
+        "contextmanager_in_threadpool",
+        _keep_session_of_dependency,
     ),
 )
