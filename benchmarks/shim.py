@@ -1,9 +1,11 @@
 """What the shim costs an app. Nothing here leaves loopback.
 
-    python -m benchmarks.shim [overhead] [start] [burst]
+    python -m benchmarks.shim [overhead] [other] [start] [burst]
 
 overhead: CPU added to a call, export included, beside the floor: one bare OpenTelemetry span,
     exported. Real SDK clients on mock transports, in alternating blocks with the shim on and off.
+other: CPU added to an HTTP request that is no model call. The library's own sending is left out,
+    since its noise is larger than what is measured.
 start: `import tokencurve` plus instrument(), with the SDKs already imported.
 burst: 100,000 calls against a collector that takes half a second to answer (Linux only).
 """
@@ -11,6 +13,7 @@ burst: 100,000 calls against a collector that takes half a second to answer (Lin
 import asyncio
 import base64
 import gc
+import inspect
 import json
 import multiprocessing
 import os
@@ -18,12 +21,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from statistics import median, quantiles
+from unittest.mock import Mock, patch
 
+import aiohttp
 import anthropic
+import botocore.endpoint
+import botocore.session
+import httpx
 import httpx2
 import openai
+import requests
 from google import genai
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
@@ -242,6 +252,67 @@ def overhead():
                 )
 
 
+def unsent_requests(method, urls):
+    """For each library: a client, the method that is hooked, and the arguments of each call."""
+    for library in (httpx, httpx2):
+        arguments = [(library.Request(method, url),) for url in urls]
+        for client in (library.Client(), library.AsyncClient()):
+            yield client, "_send_handling_auth", arguments
+    yield requests.Session(), "send", [(requests.Request(method, url).prepare(),) for url in urls]
+    yield Mock(aiohttp.ClientSession), "_request", [(method, url) for url in urls]
+    operation = botocore.session.get_session().get_service_model("s3").operation_model("PutObject")
+    endpoint = botocore.endpoint.Endpoint("http://127.0.0.1", "s3", None)
+    yield endpoint, "make_request", [(operation, {"method": method, "url": url}) for url in urls]
+
+
+def hook_us(client, name, arguments, collector):
+    owner = client.__class__
+    is_async = inspect.iscoroutinefunction(getattr(owner, name))
+
+    async def send_nothing(*_):
+        pass
+
+    def run(_):
+        send = getattr(owner, name)
+        for each in arguments:
+            send(client, *each)
+
+    async def run_async():
+        send = getattr(owner, name)
+        for each in arguments:
+            await send(client, *each)
+
+    timed = (lambda _: asyncio.run(run_async())) if is_async else run
+    added = []
+    with patch.object(owner, name, send_nothing if is_async else lambda *_: None):
+        for _ in range(PAIRS):
+            bare = cpu_us(timed, len(arguments))
+            tokencurve.instrument(endpoint=collector.url)
+            added.append(cpu_us(timed, len(arguments)) - bare)
+            tokencurve.uninstrument()
+    return median(added)
+
+
+def other():
+    """Every URL differs, so that no cache helps. The last case shares a word with a model's API."""
+    collector = Collector()
+    cases = {
+        "GET": ("GET", "https://shop{}.example.com/api/v2/orders/81723?expand=lines"),
+        "POST": ("POST", "https://shop{}.example.com/api/v2/orders/81723/refunds"),
+        "near miss": ("POST", "https://chat{}.example.com/api/v2/rooms/81723/messages"),
+    }
+    gc.freeze()
+    added = defaultdict(list)
+    for method, url in cases.values():
+        for client, name, arguments in unsent_requests(method, [*map(url.format, range(5000))]):
+            library = client.__class__.__module__.partition(".")[0]
+            label = f"{library} {client.__class__.__name__}"
+            added[label].append(hook_us(client, name, arguments, collector))
+    print(f"{'added µs':24}" + "".join(f"{case:>11}" for case in cases))
+    for label, figures in added.items():
+        print(f"{label:24}" + "".join(f"{each:11.1f}" for each in figures))
+
+
 def start():
     script = """
 import time, openai, anthropic, google.genai
@@ -280,7 +351,7 @@ def run_app(script, collector):
 
 
 if __name__ == "__main__":
-    parts = {"overhead": overhead, "start": start, "burst": burst}
+    parts = {"overhead": overhead, "other": other, "start": start, "burst": burst}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as home:

@@ -27,6 +27,7 @@ def _messages(answer, head, _request):
     opening = head | {"content": [], "usage": usage | {"output_tokens": 1}}
     delta = {"type": "text_delta", "text": answer.text}
     whole = head | {"content": [{"type": "text", "text": answer.text}], "usage": usage | output}
+    whole["stop_reason"] = "end_turn"
     events = [
         {"type": "message_start", "message": opening},
         {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import httpx
 import httpx2
 import requests
 from botocore.config import Config
+from websockets.sync.server import serve
 
 from tests.support.clients import aws_event, aws_frame, event
 
@@ -193,3 +194,30 @@ def openai_chat(said, stream):
     choice = {"index": 0, "finish_reason": "stop", "delta" if stream else "message": message}
     whole = head | {"choices": [choice]} | usage
     return Answer([event(whole), b"data: [DONE]\n\n"], EVENTS) if stream else document(whole)
+
+
+def openai_response(said, stream):
+    content = [{"type": "output_text", "text": said, "annotations": []}]
+    message = {"type": "message", "id": "m1", "role": "assistant", "status": "completed"}
+    whole = {"id": "resp_1", "object": "response", "created_at": 1, "model": "m"}
+    whole |= {"status": "completed", "output": [message | {"content": content}]}
+    whole["usage"] = {"input_tokens": 100, "output_tokens": 7, "total_tokens": 107}
+    ending = {"type": "response.completed", "response": whole}
+    return Answer([event(ending)], EVENTS) if stream else document(whole)
+
+
+@contextmanager
+def talking(*answers):
+    """A websocket server that answers each message with the next list of events. Gives its URL."""
+
+    def converse_with(socket):
+        for events, _ in zip(answers, socket, strict=False):
+            for each in events:
+                if each is BREAK:
+                    return socket.close(1011)
+                socket.send(json.dumps(each))
+        return list(socket)  # until the client closes it
+
+    with serve(converse_with, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}/v1"

@@ -7,6 +7,7 @@ from contextvars import copy_context
 from tokencurve.core.guard import guard
 from tokencurve.formats import openai_realtime
 from tokencurve.formats.json_values import Json, mapping, parse, text
+from tokencurve.formats.reply import Reply
 from tokencurve.hooks.routes import RESPONSES, Route
 from tokencurve.recording import calls
 from tokencurve.recording.calls import Call, open_calls
@@ -23,6 +24,14 @@ _WORTH_PARSING = (
 )
 
 
+class _Lane:
+    """The requests with one `stream_id`, which the server answers in order."""
+
+    def __init__(self) -> None:
+        self.unanswered: deque[Call] = deque()
+        self.running: dict[str | None, Call] = {}  # by response id
+
+
 class SocketCalls:
     """The hook sends and receives inside `with`, so that a broken connection ends its calls."""
 
@@ -30,9 +39,7 @@ class SocketCalls:
         self._route, self._host, self._port, self._model = route, host, port, model
         self._transcription_model: str | None = None
         self._opening_context = copy_context()
-        # The server answers the requests of each lane in order.
-        self._unanswered: dict[str | None, deque[Call]] = defaultdict(deque)
-        self._running: dict[str | None, Call] = {}
+        self._lanes: dict[str | None, _Lane] = defaultdict(_Lane)
         self._search_text = re.compile(_WORTH_PARSING).search
         self._search_bytes = re.compile(_WORTH_PARSING.encode()).search
 
@@ -57,7 +64,7 @@ class SocketCalls:
                     if event.get("type") == "response.create":
                         request = mapping(event.get("response")) or event
                         if call := self._start(RESPONSES, request):
-                            self._unanswered[text(event.get("stream_id"))].append(call)
+                            self._lanes[text(event.get("stream_id"))].unanswered.append(call)
 
     def on_receive(self, message: object) -> None:
         with guard:
@@ -65,28 +72,31 @@ class SocketCalls:
                 self._read(event)
 
     def _read(self, event: Json) -> None:
-        kind, response = event.get("type"), mapping(event.get("response"))
-        response_id, waiting = (
-            text(response.get("id")),
-            self._unanswered[text(event.get("stream_id"))],
-        )
+        kind, lane = event.get("type"), self._lanes[text(event.get("stream_id"))]
         if session := mapping(event.get("session")):
             self._read_session(session)
         elif kind == _TRANSCRIBED:
             if call := self._start(_TRANSCRIPTION, {"model": self._transcription_model}):
                 call.end(lambda: _TRANSCRIPTION.read_reply([event]))
         elif kind == "error":
-            if waiting and not self._running:  # it was refused, and so never created
-                waiting.popleft().end(lambda: self._route.read_reply([event]))
-        elif response:
-            call = self._running.pop(response_id, None) or (waiting.popleft() if waiting else None)
-            call = call or self._start(self._route, {"model": self._model})
-            if call and kind in _ENDINGS:
-                if call.reply_start:
-                    call.reply_start.read(event)
-                call.end(lambda: self._route.read_reply([event]))
-            elif call:
-                self._running[response_id] = call
+            if lane.unanswered and not lane.running:  # it was refused, and so never created
+                lane.unanswered.popleft().end(lambda: self._route.read_reply([event]))
+        elif "response" in event:
+            self._read_response(event, lane)
+
+    def _read_response(self, event: Json, lane: _Lane) -> None:
+        response_id = text(mapping(event["response"]).get("id"))
+        call = lane.running.pop(response_id, None)
+        if call is None and lane.unanswered:
+            call = lane.unanswered.popleft()
+        if not (call := call or self._start(self._route, {"model": self._model})):
+            return
+        if event.get("type") in _ENDINGS:
+            if call.reply_start:
+                call.reply_start.read(event)
+            call.end(lambda: self._route.read_reply([event]))
+        else:
+            lane.running[response_id] = call
 
     def _read_session(self, session: Json) -> None:
         self._model = text(session.get("model")) or self._model
@@ -94,21 +104,20 @@ class SocketCalls:
         settings = audio_input.get("transcription") or session.get("input_audio_transcription")
         self._transcription_model = text(mapping(settings).get("model"))
 
-    def end(self, error: BaseException | None = None) -> None:
+    def end(self, error: str | None = None) -> None:
         """Responses that were cut off are stored with unknown usage."""
-        if type(error).__name__ == "ConnectionClosedOK":
-            error = None
-        running, self._running = self._running, {}
-        unanswered, self._unanswered = self._unanswered, defaultdict(deque)
-        for call in (*running.values(), *(each for lane in unanswered.values() for each in lane)):
-            call.end(error=error)
+        lanes, self._lanes = self._lanes, defaultdict(_Lane)
+        for lane in [*lanes.values()]:
+            for call in (*lane.running.values(), *lane.unanswered):
+                call.end(lambda: Reply(error=error))
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if type(error).__name__.startswith("ConnectionClosed"):  # a timeout leaves it open
-            self.end(error)
+        # Any other error, such as a timeout, leaves it open.
+        if (name := type(error).__name__).startswith("ConnectionClosed"):
+            self.end(None if name == "ConnectionClosedOK" else name)
 
     def __del__(self) -> None:
         self.end()
