@@ -226,3 +226,10 @@ def test_the_seller_in_a_hugging_face_url_sets_the_price(sink):
     call = chat(sink, usage, "openai/gpt-oss-120b", "https://router.huggingface.co/together/v1")
     Catalog().price(call)
     assert (call.series.provider, call.cost_source) == ("huggingface_together", "catalog")
+
+
+def test_a_reply_after_many_blank_lines_is_read(sink):
+    body = b" \n" * 500 + json.dumps({"usage": {"prompt_tokens": 7}}).encode()
+    transport = Canned([body], headers={"content-type": "application/json"})
+    openai_client(transport, base_url=GATEWAY).chat.completions.create(model="m", messages=HELLO)
+    assert [call.input_tokens for call in sink.calls()] == [7]

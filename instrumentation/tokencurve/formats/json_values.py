@@ -30,7 +30,7 @@ def parse_event(event: bytes) -> list[Json]:
 
 def parse_response(content: bytes) -> list[Json]:
     """Every document in a complete body: a JSON object, an array or lines of them, or events."""
-    start = content[:64].lstrip()[:1]
+    start = content.lstrip()[:1]  # OpenRouter sends blank lines for as long as a reply takes
     if start == b"{":
         return parse(content) or [each for line in content.splitlines() for each in parse(line)]
     if start == b"[":
