@@ -149,7 +149,7 @@ def fetch_batch_results_and_use_websockets():
     answered = {"status_code": 200, "body": REPLY | {"created": int(time.time())}}
     results = [
         {"custom_id": SAID, "response": answered},
-        {"custom_id": SAID, "result": {"message": REPLY}},
+        {"custom_id": MARKER, "result": {"message": REPLY}},
         {"key": SAID, "response": REPLY},
     ]
     batch = {"created_at": int(time.time()), "output_file_id": "file-1", "metadata": {SAID: SAID}}
