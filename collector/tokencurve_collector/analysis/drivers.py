@@ -94,6 +94,10 @@ def _added_calls(counts: Mapping[str | None, tuple[int, int]]) -> dict[str | Non
     return added
 
 
+def is_worth_explaining(whole: Mapping[str, int], cost_nano: int) -> bool:
+    return sum(map(abs, whole.values())) > _MIN_SHARE_OF_COST * cost_nano
+
+
 def most_telling(found: Iterable[Driver], whole: Mapping[str, int], cost_nano: int) -> list[Driver]:
     """Of groups that are the same calls, such as a provider with one model, the first is kept."""
     least = max(

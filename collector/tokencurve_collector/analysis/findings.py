@@ -68,7 +68,9 @@ class Misses(NamedTuple):
     strategy: str | None
     verdict: str
     totals: MissTotals
-    latest_us: int | None = None  # to the day, when one last paid for tokens again
+    # The buckets of the first and the last that paid for tokens again, by their start.
+    first_us: int | None = None
+    last_us: int | None = None
 
 
 class Finding(NamedTuple):

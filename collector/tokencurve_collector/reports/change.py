@@ -66,19 +66,21 @@ def build(
 ) -> ChangeReport:
     """`by` names tags to search for drivers, however many values they have."""
     previous, current = _periods(filters, zone)
-    both = replace(current, since_us=previous.since_us)
-    edges_us = [previous.since_us or 0, current.since_us or 0, current.until_us or 0]
-    before, after = spend.over_time(connection, both, edges_us, *NAMES, fields=_FIELDS)
+    before, after = (
+        spend.grouped_by(connection, each, *NAMES, fields=_FIELDS) for each in (previous, current)
+    )
     old, new = total_of(before), total_of(after)
     factors = change.split(change.usage_of(before), change.usage_of(after))
     found: list[Driver] = []
     skipped: list[str] = []
-    if old.cost_nano and new.cost_nano:
+    costs = old.cost_nano or 0, new.cost_nano or 0
+    if all(costs) and drivers.is_worth_explaining(factors, max(costs)):
         found = [each for name in NAMES for each in drivers.candidates(name, before, after)]
+        both = replace(current, since_us=previous.since_us)
         tags, skipped = _tags_to_search(connection, both, by)
         for name in tags:
-            found += _tag_candidates(connection, both, edges_us, name)
-        found = drivers.most_telling(found, factors, max(old.cost_nano, new.cost_nano))
+            found += _tag_candidates(connection, previous, current, name)
+        found = drivers.most_telling(found, factors, max(costs))
 
     if old.cost_nano:
         causes = Causes(connection, previous, current, zone, factors, found)
@@ -152,11 +154,15 @@ def _tags_to_search(
 
 
 def _tag_candidates(
-    connection: Connection, both: Filters, edges_us: list[int], name: str
+    connection: Connection, previous: Filters, current: Filters, name: str
 ) -> list[Driver]:
+    both = replace(current, since_us=previous.since_us)
     shown = spend.costliest_values(connection, both, [name], _MAX_VALUES)
-    before, after = spend.over_time(
-        connection, both, edges_us, "service", "model", name, fields=change.FIELDS, shown=shown
+    before, after = (
+        spend.grouped_by(
+            connection, each, "service", "model", name, fields=change.FIELDS, shown=shown
+        )
+        for each in (previous, current)
     )
     return drivers.candidates(name, before, after)
 

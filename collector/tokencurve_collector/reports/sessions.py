@@ -7,7 +7,7 @@ from tokencurve_collector.model.session import Session
 from tokencurve_collector.model.totals import Totals
 from tokencurve_collector.reports.common import sentences
 from tokencurve_collector.reports.common.columns import format_cell, miss_cost_columns
-from tokencurve_collector.reports.common.report import Report, Table
+from tokencurve_collector.reports.common.report import Report, Table, present
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import sessions
 from tokencurve_collector.text import formatting
@@ -38,7 +38,7 @@ def build(
     last_columns = ("fill", "cache_hit_ratio", *miss_costs, "cost_usd")
     return SessionsReport(
         headline=_headline(found, count, order),
-        notes=[] if found else [sentences.HOW_SESSIONS_FORM],
+        notes=present(_whole_note(filters) if found else sentences.HOW_SESSIONS_FORM),
         table=Table(
             title="Sessions",
             rows=[session.to_dict() for session in found],
@@ -52,6 +52,12 @@ def build(
         sessions=found,
         count=count,
     )
+
+
+def _whole_note(filters: Filters) -> str | None:
+    if filters == Filters(service=filters.service):
+        return None
+    return "Each session has a call that matches. Its figures are those of all its calls."
 
 
 def _headline(found: list[Session], count: int, order: Order) -> str:

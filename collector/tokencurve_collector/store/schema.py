@@ -19,11 +19,13 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
+    literal_column,
 )
 
 from tokencurve_collector.model.call import CALL_FIELDS
 from tokencurve_collector.model.fields import DeclaredField, Kind
 from tokencurve_collector.model.series import SERIES_FIELDS
+from tokencurve_collector.model.session_labels import ALIKE
 from tokencurve_collector.model.totals import TOTAL_NAMES, MissTotals
 
 # The newest migration. Read commands compare this, to avoid loading Alembic.
@@ -118,7 +120,15 @@ sessions = Table(
     # What filters find it by. See model/session_labels.py.
     *_required(LargeBinary, "labels"),
     *_required(Integer, "variety"),
-    Index("ix_tokencurve_sessions_last", "last_us", "first_us", "variety"),
+    Index("ix_tokencurve_sessions_last", "last_us"),
+)
+# The number is written into the SQL, so that SQLite sees that the index below applies.
+IS_VARIED = sessions.c.variety > literal_column(str(ALIKE))
+Index(
+    "ix_tokencurve_sessions_varied",
+    *sessions.c["variety", "last_us", "first_us"],
+    sqlite_where=IS_VARIED,
+    postgresql_where=IS_VARIED,
 )
 
 # A long session's state at every 128th call, so that a late call need not rerun all of it.

@@ -23,9 +23,9 @@ from tokencurve.core.attributes import label
 from tokencurve_collector.model.call import encode_tags
 from tokencurve_collector.model.filters import TAG, Filters
 from tokencurve_collector.model.series import IMPORTED
-from tokencurve_collector.model.session_labels import ALIKE, MIXED, UNLISTED, label_of
+from tokencurve_collector.model.session_labels import MIXED, UNLISTED, label_of
 from tokencurve_collector.store.bulk import among
-from tokencurve_collector.store.schema import calls, series, sessions
+from tokencurve_collector.store.schema import IS_VARIED, calls, series, sessions
 
 Conditions = list[ColumnElement[bool]]
 
@@ -118,16 +118,16 @@ def on_sessions(connection: Connection, filters: Filters) -> Conditions:
     if named:
         has_each = (_Contains(row.labels, label_of(*pair)) for pair in sorted(named))
         conditions.append(or_(and_(*has_each), row.variety == UNLISTED))
-    if doubts := _doubts(filters, len(named)):
-        in_index = row.last_us >= 0  # true of all, but it has the narrow index read first
-        query = select(row.key).where(in_index, or_(*doubts), *conditions)
-        doubtful = set(connection.scalars(query))
+    doubtful: set[int] = set()
+    for doubt in _doubts(filters, len(named)):
+        doubtful.update(connection.scalars(select(row.key).where(doubt, *conditions)))
+    if doubtful:
         # A session's times are those of its calls after any correction of their clock.
         start_us = func.coalesce(calls.c.corrected_start_us, calls.c.start_us)
         of_doubtful = among(connection, calls.c.session_key, doubtful)
         matched = select(calls.c.session_key).where(of_doubtful, *on_calls(filters, start_us))
-        if doubtful and (without := doubtful.difference(connection.scalars(matched.distinct()))):
-            conditions.append(~among(connection, row.key, without))
+        without = doubtful.difference(connection.scalars(matched.distinct()))
+        conditions.append(~among(connection, row.key, without))
     return conditions
 
 
@@ -138,11 +138,14 @@ def _doubts(filters: Filters, labels: int) -> Conditions:
         outside.append(row.first_us < filters.since_us)
     if filters.until_us is not None:
         outside.append(row.last_us >= filters.until_us)
-    doubts = [and_(*outside)] if len(outside) == 2 else []  # it paused for the whole range
-    if labels > 1:  # they may be on different calls
-        doubts.append(row.variety != ALIKE)
-    elif labels:  # it may be on a call outside the range
-        doubts += [row.variety == UNLISTED, *(and_(row.variety == MIXED, each) for each in outside)]
+    doubts = [and_(*outside)] if len(outside) == 2 else []  # it may have paused for the whole range
+    if labels:
+        doubts.append(and_(IS_VARIED, row.variety == UNLISTED))
+        is_mixed = and_(IS_VARIED, row.variety == MIXED)
+        if labels > 1:  # they may be on different calls
+            doubts.append(is_mixed)
+        elif outside:  # it may be on a call outside the range
+            doubts.append(and_(is_mixed, or_(*outside)))
     return doubts
 
 

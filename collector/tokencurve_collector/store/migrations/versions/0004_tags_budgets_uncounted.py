@@ -195,7 +195,6 @@ def _shares(rollup: _Rollup, day_us: int) -> Iterator[tuple[str, str | None, int
 
 
 def _extend_sessions() -> None:
-    op.drop_index("ix_tokencurve_sessions_last", "tokencurve_sessions")
     for name, kind, default in (("labels", sa.LargeBinary, ""), ("variety", sa.Integer, "2")):
         op.add_column(
             "tokencurve_sessions", sa.Column(name, kind, nullable=False, server_default=default)
@@ -221,7 +220,11 @@ def _extend_sessions() -> None:
         ]
         update_rows(op.get_bind(), table, [*_LATENCY, "labels", "variety"], rows)
     op.create_index(
-        "ix_tokencurve_sessions_last", "tokencurve_sessions", ["last_us", "first_us", "variety"]
+        "ix_tokencurve_sessions_varied",
+        "tokencurve_sessions",
+        ["variety", "last_us", "first_us"],
+        sqlite_where=sa.text("variety > 0"),
+        postgresql_where=sa.text("variety > 0"),
     )
 
 
@@ -259,8 +262,7 @@ def downgrade() -> None:
     op.drop_table("tokencurve_uncounted")
     for name in _ALERT_COLUMNS:
         op.execute(f"ALTER TABLE tokencurve_alerts DROP COLUMN {name}")
-    op.drop_index("ix_tokencurve_sessions_last", "tokencurve_sessions")
-    op.create_index("ix_tokencurve_sessions_last", "tokencurve_sessions", ["last_us"])
+    op.drop_index("ix_tokencurve_sessions_varied", "tokencurve_sessions")
     for name in (*_LATENCY, "labels", "variety"):
         op.execute(f"ALTER TABLE tokencurve_sessions DROP COLUMN {name}")
     for rollup in _ROLLUPS:
