@@ -6,6 +6,7 @@ from hashlib import blake2s
 from tokencurve.core.prompt import utf8
 from tokencurve.formats.json_values import Json, mapping, parse, text
 
+_FIELDS = frozenset({"user", "safety_identifier", "metadata"})
 # Claude Code packs several ids into one value, as JSON or joined by underscores. One is the
 # session's, which would make each conversation a user of its own.
 _PACKED_FIELDS = ("user_id", "account_uuid", "device_id")
@@ -16,6 +17,8 @@ _NAME = r"[^\s{}\"]{1,128}|(?=.{1,48}$)[\w.'-]+( [\w.'-]+){1,3}"
 
 def read_user(request: Json) -> str | None:
     """A value that is no name may be content, so it gives only a digest."""
+    if _FIELDS.isdisjoint(request):
+        return None
     given = (
         request.get("user")
         or request.get("safety_identifier")

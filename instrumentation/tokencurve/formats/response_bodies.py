@@ -50,7 +50,8 @@ class Body:
         return chunk
 
     def documents(self) -> list[Json]:
-        documents = parse_response(self.content())
+        content = b"".join(self._chunks)
+        documents = parse(content) or parse_response(content)
         if self._reply_start:
             for document in documents:
                 self._reply_start.read(document)

@@ -16,7 +16,7 @@ from tokencurve.hooks.patching import Method, ModulePatches, Patch
 def _begin(request: Any) -> Exchange | None:
     with guard:
         url = request.url
-        if not is_claimed() and exchange.deserves_a_look(request.method, url.host, url.path):
+        if exchange.deserves_a_look(request.method, url.host, url.path):
             content = vars(request).get("_content")  # `content` raises if the body is a stream
             user_agent = request.headers.get("user-agent")
             return exchange.begin(request.method, str(url), user_agent, content)
@@ -33,7 +33,7 @@ def _watch(followed: Exchange, response: Any) -> Any:
 
 def _wrap_send(original: Method) -> Method:
     def wrapper(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        if (followed := _begin(request)) is None:
+        if is_claimed() or (followed := _begin(request)) is None:
             return original(self, request, *args, **kwargs)
         with followed:
             response = original(self, request, *args, **kwargs)
@@ -44,7 +44,7 @@ def _wrap_send(original: Method) -> Method:
 
 def _wrap_async_send(original: Method) -> Method:
     async def wrapper(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        if (followed := _begin(request)) is None:
+        if is_claimed() or (followed := _begin(request)) is None:
             return await original(self, request, *args, **kwargs)
         with followed:
             response = await original(self, request, *args, **kwargs)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tokencurve.core.hosts import identify
@@ -237,10 +237,19 @@ _ROUTES: dict[str, Target] = {
 
 def find_call(method: str, path: str) -> tuple[Route, re.Match[str]] | None:
     """For a provider's own SDK, whose requests need no further proof. Reports what is uncounted."""
-    target, match = find(method.upper(), f"/{path.partition('?')[0]}") or (None, None)
+    if not (found := _find_relative(method, path)):
+        return None
+    target, match = found
+    if isinstance(target, Route):
+        return target, match
     if isinstance(target, str):
         report_uncounted(target)
-    return (target, match) if isinstance(target, Route) and match else None
+    return None
+
+
+@lru_cache(maxsize=64)
+def _find_relative(method: str, path: str) -> tuple[Target, re.Match[str]] | None:
+    return find(method.upper(), f"/{path.partition('?')[0]}")
 
 
 def find(method: str, path: str) -> tuple[Target, re.Match[str]] | None:
