@@ -132,7 +132,7 @@ def _welcome() -> None:
     endpoint = "" if url == f"http://127.0.0.1:{DEFAULT_PORT}" else f", endpoint={url!r}"
     elements.headline("Waiting for your app's first call.")
     elements.note(
-        "Add these lines to an app that uses openai, anthropic or google-genai. "
+        "Add these lines to a Python app that calls a model. "
         "This page fills in as soon as a call ends."
     )
     st.code(f"import tokencurve\n\ntokencurve.instrument(service='my-app'{endpoint})")

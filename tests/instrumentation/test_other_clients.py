@@ -285,3 +285,17 @@ def test_loading_a_model_is_no_call(sink):
     with Scripted(document({"model": "m", "done": True, "response": ""})) as model:
         ollama.Client(model.url).generate("m")
     assert sink.calls() == []
+
+
+def test_a_call_that_the_app_also_records_counts_once(sink, caplog):
+    with Scripted(wire.converse(SAID, False)) as model, tokencurve.session(model.url):
+        ask_converse(model.url, TURNS, False, False)
+        for name, output_tokens in (("other", 7), (CLAUDE, 8), *[("claude-sonnet-4-5", 7)] * 2):
+            tokencurve.record(model=name, input_tokens=100, output_tokens=output_tokens)
+    assert [(call.series.model, call.output_tokens) for call in sink.calls()] == [
+        (CLAUDE, 7),
+        ("other", 7),
+        (CLAUDE, 8),
+        ("claude-sonnet-4-5", 7),
+    ]
+    assert "already counted" in caplog.text

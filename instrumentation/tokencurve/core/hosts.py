@@ -30,8 +30,15 @@ _BY_DOMAIN = {
     "openrouter.ai": "openrouter",
 }
 # These serve much else besides models.
-_SHARED_DOMAINS = ("googleapis.com", "azure.com", "azure-api.net", "cognitiveservices.", "api.cog")
-_MODEL_DOMAINS = tuple(f".{each}" for each in _BY_DOMAIN if not each.startswith(_SHARED_DOMAINS))
+_SHARED_DOMAINS = (
+    "googleapis.com",
+    "azure.com",
+    "azure-api.net",
+    "cognitiveservices.azure.com",
+    "cognitiveservices.azure.us",
+    "api.cognitive.microsoft.com",
+)
+_MODEL_DOMAINS = tuple(f".{domain}" for domain in _BY_DOMAIN if domain not in _SHARED_DOMAINS)
 _AWS_DOMAINS = (".amazonaws.com", ".api.aws")
 _BEDROCK_SERVICES = ("bedrock-runtime", "bedrock-agent-runtime", "bedrock-mantle")
 OLLAMA_PORT = 11434

@@ -4,6 +4,7 @@ Its middleware and tracing belong to one session, so they would miss any made be
 `ClientSession._request` runs once for a request and all its redirects.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from wrapt import ObjectProxy
@@ -21,11 +22,17 @@ def _begin(session: Any, method: str, url: Any, options: dict[str, Any]) -> Exch
         if "://" not in address and session._base_url:
             address = str(session._build_url(url))
         if exchange.url_deserves_a_look(method, address):
-            headers = {**session.headers, **dict(options.get("headers") or ())}
-            user_agent = [value for name, value in headers.items() if name.lower() == "user-agent"]
             content = options.get("json") or options.get("data")
-            return exchange.begin(method, address, next(reversed(user_agent), None), content)
+            return exchange.begin(method, address, _user_agent(session, options), content)
     return None
+
+
+def _user_agent(session: Any, options: dict[str, Any]) -> object:
+    if isinstance(headers := options.get("headers"), Mapping):  # an iterator would be used up
+        for name, value in headers.items():
+            if name.lower() == "user-agent":
+                return value
+    return session.headers.get("user-agent")
 
 
 def _wrap_request(original: Method) -> Method:

@@ -89,6 +89,7 @@ def begin(
     if target.runs_no_model and body and target.runs_no_model(body):
         return None
     call = target.start(recorder, host, port, body, path)
+    call.may_be_recorded_again = True
     unconfirmed_path = path if target.is_common_path and not is_certain else None
     may_be_resent = not (is_whole_call or target.is_poll)
     return _ModelCall(call, target, unconfirmed_path, (url, content) if may_be_resent else None)

@@ -5,7 +5,7 @@ import importlib.util
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from wrapt import register_post_import_hook
@@ -117,7 +117,8 @@ def _wrap(owner: type, patch: Patch) -> None:
         function = original.__func__
         wrapper: Any = classmethod(functools.wraps(function)(patch.wrap(function)))
     else:
-        wrapper = functools.wraps(original)(patch.wrap(call_original))
+        inner = original if type(original) is FunctionType else call_original
+        wrapper = functools.wraps(original)(patch.wrap(inner))
     setattr(owner, patch.method, wrapper)
     _wrapped[owner, patch.method] = _Wrapped(original, wrapper)
 

@@ -54,6 +54,7 @@ class SocketCalls:
         # A thread that only reads the socket is in no session, so it takes that of the opening.
         context = copy_context() if current_scope.get().attributes else self._opening_context.copy()
         call = context.run(route.start, recorder, self._host, self._port, request)
+        call.may_be_recorded_again = True
         open_calls[call] = call.end
         return call
 

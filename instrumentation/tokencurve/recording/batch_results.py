@@ -22,6 +22,7 @@ _counted: OrderedDict[bytes, Recorder] = OrderedDict()
 
 class _BatchCall(Call):
     is_monitored = False  # it ended long ago, so there is nothing left to compact
+    may_be_recorded_again = True
 
     def date(self, ids: bytes, created_seconds: int) -> None:
         self._ids = ids

@@ -10,7 +10,7 @@ from tokencurve.core.guard import guard, warn_once
 from tokencurve.core.prompt import Prompt
 from tokencurve.formats import errors, openai_chat
 from tokencurve.formats.reply import Reply
-from tokencurve.recording import calls, framework_names
+from tokencurve.recording import calls, framework_names, recent_calls
 from tokencurve.recording.calls import Call
 from tokencurve.recording.scope import current_scope
 
@@ -21,6 +21,9 @@ class _FinishedCall(Call):
     def backdate(self, duration_seconds: float) -> None:
         self._ended_ns = self._started_ns
         self._started_ns -= round(duration_seconds * 1e9)
+
+    def is_counted_already(self, reply: Reply) -> bool:
+        return recent_calls.take(self._attributes, reply.input_tokens, reply.output_tokens)
 
 
 def record(
@@ -77,6 +80,9 @@ def record(
                 model=model,
                 prompt=prompt,
             )
+            if call.is_counted_already(reply):
+                warn_once("record() was given a call that is already counted, and is not needed.")
+                return
             if duration_seconds:
                 call.backdate(float(duration_seconds))
             call.end(lambda: reply, raised)

@@ -33,7 +33,7 @@ from tokencurve.formats.errors import classify_exception
 from tokencurve.formats.json_values import Json
 from tokencurve.formats.reply import Reply
 from tokencurve.formats.reply_text import ReplyStart
-from tokencurve.recording import framework_names, held_contexts, tagging, usage
+from tokencurve.recording import framework_names, held_contexts, recent_calls, tagging, usage
 from tokencurve.recording.scope import current_scope
 
 _SCOPE = InstrumentationScope(attributes.SCOPE)
@@ -68,6 +68,7 @@ class Call:
     # Set when the app is exiting or uninstrumenting, so on_low_headroom is no longer of use.
     is_shutting_down = False
     is_monitored = True
+    may_be_recorded_again = False  # by hand, since its client once had to be
     retries = 0  # how many failed attempts it has replaced
     _ids: bytes | None = None  # the trace id and the span id, where they must not be random
     _ended_ns: int | None = None
@@ -155,6 +156,8 @@ class Call:
                 self._check_size(reply, prompt)
             span = self._span(reply)
             self._recorder.emit(span)
+            if self.may_be_recorded_again:
+                recent_calls.remember(self._attributes)
             usage.add_call(self._attributes, self._started_ns, self._usage_keys)
             if self._recorder.monitor and self.is_monitored and not self.is_shutting_down:
                 self._recorder.monitor(span.attributes or {})
@@ -270,3 +273,4 @@ def end_open_calls() -> None:
     for call, finish in open_calls.copy().items():
         call.is_shutting_down = True
         finish()
+    recent_calls.forget()
