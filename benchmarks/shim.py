@@ -294,12 +294,13 @@ def hook_us(client, name, arguments, collector):
 
 
 def other():
-    """Every URL differs, so that no cache helps. The last case shares a word with a model's API."""
+    """Every URL differs, so that no cache helps. The near cases share a word with a model's API."""
     collector = Collector()
     cases = {
         "GET": ("GET", "https://shop{}.example.com/api/v2/orders/81723?expand=lines"),
         "POST": ("POST", "https://shop{}.example.com/api/v2/orders/81723/refunds"),
-        "near miss": ("POST", "https://chat{}.example.com/api/v2/rooms/81723/messages"),
+        "near GET": ("GET", "https://docs{}.example.com/api/v2/teams/17/files/81723"),
+        "near POST": ("POST", "https://chat{}.example.com/api/v2/rooms/81723/messages"),
     }
     gc.freeze()
     added = defaultdict(list)

@@ -15,7 +15,16 @@ import urllib3
 
 import tokencurve
 from tests.support import wire
-from tests.support.clients import HELLO, Canned, counts, event, simulated
+from tests.support.clients import (
+    HELLO,
+    Canned,
+    anthropic_client,
+    counts,
+    event,
+    gemini_client,
+    openai_client,
+    simulated,
+)
 from tests.support.servers import eventually
 from tests.support.wire import BREAK, EVENTS, POSTS, STALL, Answer, Scripted, document
 from tokencurve.recording import retries
@@ -170,6 +179,25 @@ def test_an_overflow_with_status_500_calls_back_at_once(server):
     with Scripted(document({"error": "prompt is too long: 20 tokens > 10 maximum"}, 500)) as model:
         httpx.post(f"{model.url}/v1/messages", json=ASK)
     assert len(warned) == 1
+
+
+@pytest.mark.parametrize("client", ["openai", "anthropic", "gemini", "httpx"])
+def test_a_call_that_the_callback_makes_is_counted(server, client):
+    def summarise(_):
+        requests.post(f"{model.url}/v1/messages", json=ASK | {"model": "summariser"})
+
+    reply = {"usage": {"input_tokens": 99}, "usageMetadata": {"promptTokenCount": 99}}
+    transport, gemini = Canned(reply), gemini_client(Canned(reply))
+    ask = {
+        "openai": lambda: openai_client(transport).chat.completions.create(**ASK),
+        "anthropic": lambda: anthropic_client(transport).messages.create(**ASK, max_tokens=1),
+        "gemini": lambda: gemini.models.generate_content(model="m", contents="hi"),
+        "httpx": lambda: httpx2.Client(transport=transport).post("http://a/v1/messages", json=ASK),
+    }
+    tokencurve.instrument(endpoint=server.url, context_limits={"m": 100}, on_low_headroom=summarise)
+    with Scripted(MESSAGE) as model, tokencurve.session("s1"):
+        ask[client]()
+    assert [call.series.model for call in server.calls()] == ["m", "summariser"]
 
 
 def test_httpx_over_aiohttp_counts_once(sink):

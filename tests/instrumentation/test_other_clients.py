@@ -299,3 +299,12 @@ def test_a_call_that_the_app_also_records_counts_once(sink, caplog):
         ("claude-sonnet-4-5", 7),
     ]
     assert "already counted" in caplog.text
+
+
+@pytest.mark.parametrize("said", ["latencyMs", "metrics", "eval_count", "meta"])
+@pytest.mark.parametrize("name", ["converse", "invoke", "ollama", "cohere v1"])
+def test_a_word_of_the_answer_does_not_end_the_stream(sink, name, said):
+    ask, reply, _ = CLIENTS[name]
+    with Scripted(reply(said, True)) as model:
+        list(ask(model.url, TURNS, True, False))
+    assert [call.input_tokens for call in sink.calls()] == [100]

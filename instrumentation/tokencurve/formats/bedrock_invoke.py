@@ -9,8 +9,8 @@ from tokencurve.core.prompt import Prompt
 from tokencurve.formats import anthropic_messages, bedrock_converse, cohere, openai_chat
 from tokencurve.formats.json_values import Json, mapping
 from tokencurve.formats.reply import Reply
+from tokencurve.formats.response_bodies import AWS_METRICS
 
-_METRICS = "amazon-bedrock-invocationMetrics"
 _METRIC_BY_HEADER = {
     "x-amzn-bedrock-input-token-count": "inputTokenCount",
     "x-amzn-bedrock-output-token-count": "outputTokenCount",
@@ -36,7 +36,7 @@ def read_headers(headers: Mapping[str, str]) -> Json:
     """What the headers say, as one more document for `read_reply`."""
     stated = {metric: headers.get(name, "") for name, metric in _METRIC_BY_HEADER.items()}
     metrics = {metric: int(tokens) for metric, tokens in stated.items() if tokens.isdecimal()}
-    return {_METRICS: metrics, "serviceTier": {"type": headers.get(_TIER_HEADER)}}
+    return {AWS_METRICS: metrics, "serviceTier": {"type": headers.get(_TIER_HEADER)}}
 
 
 def read_reply(documents: list[Json]) -> Reply:
@@ -47,7 +47,7 @@ def read_reply(documents: list[Json]) -> Reply:
     # Claude's and Nova's own counts come first, since only they always itemise the cache.
     if reply.input_tokens is None or reply.output_tokens is None:
         for document in documents:
-            if metrics := mapping(document.get(_METRICS)):
+            if metrics := mapping(document.get(AWS_METRICS)):
                 bedrock_converse.read_usage(reply, metrics)
     return reply
 

@@ -27,6 +27,7 @@ _TOOL_RESULT = b'_tool_result"'  # the end of the type of Anthropic's server too
 _AWS_PAYLOAD = re.compile(rb'"bytes"\s*:\s*"([A-Za-z0-9+/=]+)"')
 # A frame opens with its length, its headers' length and a checksum, and ends with another checksum.
 _AWS_PRELUDE, _AWS_CHECKSUM_BYTES = struct.Struct(">II4x"), 4
+AWS_METRICS = "amazon-bedrock-invocationMetrics"  # in the last event of InvokeModel
 _AWS_EVENT = b":message-type\x07\x00\x05event"  # any other type of frame is an error
 # Scanning a stream in blocks, not chunk by chunk, keeps the cost of a chunk near nothing.
 _BLOCK_BYTES = 64 * 1024
@@ -101,7 +102,9 @@ class JsonLineStream(Lines):
         del self._kept[1:-2]  # the very last may have been cut off
         if self._reply_start and not self._reply_start.is_complete:
             self._reply_start.feed(line)
-        if (b'eval_count"' in line or b'"billed_units"' in line) and self.on_complete:
+        # A tool's arguments may have the same keys, so only a line's own are believed.
+        may_be_last = b'eval_count"' in line or b'"meta"' in line
+        if may_be_last and self.on_complete and any(map(_is_last_line, parse(line))):
             self.on_complete()
         return True
 
@@ -109,6 +112,10 @@ class JsonLineStream(Lines):
         self.on_complete = None
         super().documents()
         return [document for line in self._kept for document in parse(line)]
+
+
+def _is_last_line(line: Json) -> bool:
+    return bool(line.get("done") or line.get("is_finished"))
 
 
 class AwsEventStream(Body):
@@ -146,10 +153,11 @@ class AwsEventStream(Body):
             event = base64.b64decode(wrapped[1])
         if self._reply_start and not self._reply_start.is_complete:
             self._reply_start.feed(event)
-        is_last = b'"latencyMs"' in event or b'-invocationMetrics"' in event
-        if is_last or b'"stopReason"' in event or USAGE.search(event):
-            self._kept += parse(event)
-        return is_last
+        if not (b'"stopReason"' in event or b'etrics"' in event or USAGE.search(event)):
+            return False
+        documents = parse(event)
+        self._kept += documents
+        return any("metrics" in each or AWS_METRICS in each for each in documents)
 
     def documents(self) -> list[Json]:
         return self._kept

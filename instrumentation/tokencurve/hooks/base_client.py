@@ -20,7 +20,7 @@ from tokencurve.formats.errors import Failure, classify
 from tokencurve.formats.json_values import Json, mapping, parse_response
 from tokencurve.formats.reply import Reply
 from tokencurve.hooks import httpx_responses, response_reader
-from tokencurve.hooks.claims import Claim
+from tokencurve.hooks.claims import Claim, release
 from tokencurve.hooks.patching import Method, ModulePatches, Patch
 from tokencurve.hooks.routes import Route, find_call
 from tokencurve.hooks.usage_option import UsageOption, add_usage_option
@@ -80,6 +80,7 @@ class _Request:
 
     def _watch(self, response: Any) -> None:
         call, self._failure = self.on_send(self.options), None
+        release()
         headers = httpx_responses.wanted_headers(response)
         reader = response_reader.for_reply(call, self._route, headers, option=self._usage_option)
         httpx_responses.attach(reader, response)

@@ -31,3 +31,9 @@ _current: ContextVar[Claim | None] = ContextVar("tokencurve.claim", default=None
 def is_claimed(path: str | None = None) -> bool:
     claim = _current.get()
     return claim is not None and claim.is_open and claim.path in (None, path)
+
+
+def release() -> None:
+    """The response is in. What is sent next, as by on_low_headroom, is another request."""
+    if claim := _current.get():
+        claim.is_open = False

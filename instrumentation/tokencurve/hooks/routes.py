@@ -90,7 +90,9 @@ _MESSAGES = Route(
     "chat", anthropic_messages.read_reply, anthropic_messages.read_prompt, ("model", "messages")
 )
 _RESPONSE_POLL = Route("chat", openai_responses.read_reply, is_poll=True)
-RESPONSES = Route("chat", openai_responses.read_reply, openai_responses.read_prompt, ("model",))
+RESPONSES = Route(
+    "chat", openai_responses.read_reply, openai_responses.read_prompt, ("model", "input")
+)
 _INTERACTION_POLL = Route("generate_content", gemini_interactions.read_reply, is_poll=True)
 _INVOKE = Route(
     "chat",
@@ -131,9 +133,10 @@ _ROUTES: dict[str, Target] = {
     "GET /responses/resp_[^/]+": _RESPONSE_POLL._replace(request_keys=()),
     "GET /responses/[^/]+": _RESPONSE_POLL,
     "POST /responses/.+/cancel": _RESPONSE_POLL,
+    # Ollama's older endpoint, which reports no usage
     "POST /api/embeddings": Route(
         "embeddings", openai_other.read_embeddings_reply, None, ("model", "prompt")
-    ),  # Ollama's older endpoint, which reports no usage
+    ),
     "POST /embeddings": Route(
         "embeddings", openai_other.read_embeddings_reply, None, ("model", "input")
     ),
@@ -182,7 +185,7 @@ _ROUTES: dict[str, Target] = {
     "POST /cachedContents": "Gemini cache storage",
     "POST /models/[^/]+:(predict|predictLongRunning)": "Imagen and Veo",
     "POST /(tuningJobs|tunedModels)": "Gemini tuning",
-    # Bedrock, whose model ids have a dot or are ARNs
+    # Bedrock. A model id with a dot, or an ARN, tells InvokeModel from other apps' /invoke.
     "POST /model/(?P<model>.+)/(converse|converse-stream)": Route(
         "chat",
         bedrock_converse.read_reply,
@@ -228,9 +231,13 @@ _ROUTES: dict[str, Target] = {
     ),
     # Batches
     "GET /messages/batches/(?P<id>[^/]+)/results": BatchRoute(is_file=True, request_keys=()),
-    "GET /files/(?P<id>(file|batch)[-_][^/]+)(/content|:download)": BatchRoute(True, ()),
+    "GET /files/(?P<id>(file|batch)[-_][^/]+)(/content|:download)": BatchRoute(
+        is_file=True, request_keys=()
+    ),
     "GET /files/(?P<id>[^/]+)(/content|:download)": BatchRoute(is_file=True),
-    "GET /(batches/(batch|msgbatch)_[^/]+|v1beta/batches/[^/:]+)": BatchRoute(False, ()),
+    "GET /(batches/(batch|msgbatch)_[^/]+|v1beta/batches/[^/:]+)": BatchRoute(
+        is_file=False, request_keys=()
+    ),
     "GET /(batches|batch/jobs)(/[^/:]+)?": BatchRoute(is_file=False),
 }
 
