@@ -1,6 +1,5 @@
 """The filters at the top of the pages, and links that change them."""
 
-import re
 from collections.abc import Sequence
 from datetime import date, timedelta
 from urllib.parse import urlencode
@@ -79,28 +78,25 @@ def _time_range() -> tuple[int | None, int | None]:
         on_change=lambda: st.session_state.update(until=""),
         label_visibility="collapsed",
     )
-    until = st.session_state.get("until", st.query_params.get("until", "")).strip()
-    with st.popover(
-        f"to {_last_day(until)}" if until else "Dates", type="tertiary", key="calendar"
-    ):
+    until = ""
+    if st.session_state.get("until", st.query_params.get("until")):
+        st.html('<span class="tc-note">and before</span>', width="content")
+        until = st.text_input(
+            "Before", key="until", bind="query-params", label_visibility="collapsed", width=108
+        )
+    with st.popover("Dates", type="tertiary"):
         st.date_input("The first and the last day", [], key="dates", on_change=_use_dates)
-        until = st.text_input("Until, but not including", key="until", bind="query-params").strip()
     since = None if since == _ALL_TIME else since
-    return filters.parse_range(since, until, viewer_zone(), _OPTIONS)
-
-
-def _last_day(until: str) -> str:
-    """A range stops before `until`, and people name its last day. The label is read as Markdown."""
-    try:
-        return str(date.fromisoformat(until) - timedelta(days=1))
-    except (ValueError, OverflowError):
-        return re.sub(r"[^\w:+-]", " ", until)
+    return filters.parse_range(since, until.strip(), viewer_zone(), _OPTIONS)
 
 
 def _use_dates() -> None:
     days: Sequence[date] = st.session_state["dates"]
     if len(days) == 2:
-        st.session_state.update(since=str(days[0]), until=str(days[1] + timedelta(days=1)))
+        st.session_state["since"] = str(days[0])
+        # A widget that is not drawn yet takes its value from the URL, and would not put one there.
+        place = st.session_state if "until" in st.session_state else st.query_params
+        place["until"] = str(days[1] + timedelta(days=1))
 
 
 def _name_filter(connection: Connection, name: Name) -> str | None:

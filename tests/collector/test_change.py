@@ -92,6 +92,18 @@ def test_one_change_is_put_down_to_its_factor_its_group_and_its_hour(sqlite, alt
     assert report.headline.count(" from ") == 1
 
 
+def test_writes_that_are_never_read_are_not_called_a_lower_hit_ratio(sqlite):
+    claude = {"provider": "anthropic", "request_model": "claude-haiku-4-5", "cache_read_tokens": 0}
+    written = {0: 0, 7: 1000}
+    spans = [
+        span(DECEMBER_FIRST + d * DAY, cache_write_tokens=n, **claude) for d, n in written.items()
+    ]
+    write(sqlite, received(spans))
+    with sqlite.reading() as connection:
+        headline = change.build(connection, SECOND_WEEK).headline
+    assert headline.endswith("(25%) on the period before: $0.000250 from more cache writes.")
+
+
 def test_a_harmless_release_is_not_blamed_for_growth(sqlite):
     report = explained(sqlite, only("release", "1", copies=2, release="2"))
     assert report.headline.endswith(" from more calls.")

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from alembic import command
+from sqlalchemy import select
 
 from tests.support.commands import attempt, run, run_json
 from tests.support.recount import contents, recounted
@@ -19,6 +20,7 @@ from tokencurve_collector.model import periods
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.reports import export, sessions, spend
 from tokencurve_collector.reports.common.filters import format_tag, parse_range, parse_tags
+from tokencurve_collector.store import schema
 from tokencurve_collector.store.database import Database, alembic_config
 from tokencurve_collector.store.queries import cache
 
@@ -63,6 +65,17 @@ def reported(rows):
     return sums(rows, lambda row: row["calls"])
 
 
+def summed_by(calls, by, zone):
+    groups = defaultdict(list)
+    for row in calls:
+        groups[tuple(value_of(row, name, zone) for name in by)].append(row)
+    return {key: sums(rows) for key, rows in groups.items()}
+
+
+def by_group(rows, by):
+    return {tuple(row[name] for name in by): reported([row]) for row in rows}
+
+
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_any_grouping_under_any_filters_is_the_sum_of_the_exported_calls(
     database, seed, monkeypatch
@@ -79,13 +92,10 @@ def test_any_grouping_under_any_filters_is_the_sum_of_the_exported_calls(
                 by[-1] = rng.choice([*spend.PERIODS])
             rows = [row for row in everything if matches(row, filters)]
             nonempty += bool(rows)
-            groups = defaultdict(list)
-            for row in rows:
-                groups[tuple(value_of(row, name, zone) for name in by)].append(row)
-            wanted = {key: sums(its_rows) for key, its_rows in groups.items()}
+            wanted = summed_by(rows, by, zone)
 
             listed = spend.build(connection, filters, by, zone).table.rows
-            assert {tuple(r[n] for n in by): reported([r]) for r in listed} == wanted, (by, filters)
+            assert by_group(listed, by) == wanted, (by, filters)
             assert len(listed) == len(wanted)
 
             cut = spend.build(connection, filters, by, zone, limit=2)
@@ -120,7 +130,7 @@ def test_pruning_keeps_the_totals_of_tags_and_an_upgrade_keeps_those_of_pruned_c
     def by(*names):
         with database.reading() as connection:
             report = spend.build(connection, Filters(), names)
-        return {tuple(row[n] for n in names): reported([row]) for row in report.table.rows}
+        return by_group(report.table.rows, names)
 
     store_tagged(database, 4)
     crossed, by_model = by("tag:customer", "tag:plan"), by("model")
@@ -130,6 +140,39 @@ def test_pruning_keeps_the_totals_of_tags_and_an_upgrade_keeps_those_of_pruned_c
         command.downgrade(alembic_config(connection), "0003")
     database.migrate()
     assert by("model") == by_model
+
+
+def test_pruning_deletes_the_values_of_the_listed_tags_and_keeps_their_sum(database):
+    store_tagged(database, 6)
+    rows, cutoff_us = exported(database), (START + 86_400 * 5 + 2700) * 10**6
+    maintenance.prune(database, Writer(database).policy, cutoff_us, tags=["customer"])
+    for row in rows:
+        if "customer" in row["tags"] and matches(row, Filters(until_us=cutoff_us)):
+            row["tags"]["customer"] = "(pruned)"
+    with database.reading() as connection:
+        for by in (["tag:customer"], ["tag:customer", "tag:plan"], ["tag:customer", "day"]):
+            listed = spend.build(connection, Filters(), by).table.rows
+            assert by_group(listed, by) == summed_by(rows, by, UTC)
+        of_acme = Filters(tags=(("customer", "acme"),))
+        missed = sum(each.totals.missed_tokens for each in cache.misses(connection, of_acme))
+        assert missed == sum(row["missed_tokens"] or 0 for row in rows if matches(row, of_acme))
+        for table in (schema.buckets, schema.bucket_misses):
+            old = select(table.c.value).where(table.c.start_us < cutoff_us - 86_400 * 10**6)
+            assert "acme" not in str(connection.scalars(old).all())
+
+
+def test_the_user_tag_is_pruned_by_default(store):
+    store(tagged(START, user="u7", plan="pro"))
+    run("prune", "--before=1d")
+    [row] = run_json("report", "spend", "--by=tag:user,tag:plan")
+    assert (row["tag:user"], row["tag:plan"], row["cost_usd"]) == ("(pruned)", "pro", 0.15)
+
+
+def test_a_tag_that_is_new_on_every_call_still_finds_its_session(database):
+    write(database, received(tagged(START + n, request=f"r{n}") for n in range(100)))
+    with database.reading() as connection:
+        tags = [(("request", value),) for value in ("r0", "r99", "r100")]
+        assert [sessions.build(connection, Filters(tags=each)).count for each in tags] == [1, 1, 0]
 
 
 def test_a_session_with_no_call_in_the_range_is_not_listed(database):

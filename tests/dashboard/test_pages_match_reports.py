@@ -46,6 +46,7 @@ VIEWS = {
         lambda command: {
             "Spend by group": rows(command),
             "Who drove it": rows("report change --since=2d", "drivers"),
+            "Budgets": rows("report forecast", "budgets"),
         },
     ),
     "sessions": ("report sessions", lambda command: {"Sessions": rows(command)}),
@@ -115,11 +116,13 @@ def test_every_page_and_every_table_is_compared(home):
     paths = {address.partition("?")[0] or "overview" for address in VIEWS}
     assert paths == {page.title.lower() for page in PAGES}
     compared = {title for command, tables in VIEWS.values() for title in tables(command)}
-    assert compared | {"What changed"} == set(declared_titles())  # which is drawn as a waterfall
+    drawn_as_charts = {"What changed", "The month so far, and its forecast"}
+    assert compared | drawn_as_charts == set(declared_titles())
 
 
 def test_each_page_agrees_with_its_report(product, page):
     store_showcase(product.home)
+    product.configure('[[alerts.budgets]]\nusd = 50\nperiod = "month"')
     product.start("dashboard")
     for address, (command, tables) in VIEWS.items():
         page.goto(f"{product.dashboard_url}/{address}")

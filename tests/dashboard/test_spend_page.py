@@ -100,3 +100,22 @@ def test_months_and_dates_are_the_viewers_and_stay_in_the_address(dashboard, pag
     page.get_by_role("radio", name="This month").click()
     expect(lead(page)).to_contain_text("cost $12.00")
     has_query(page, since=["This month"])
+
+
+def test_any_days_can_be_picked_from_a_calendar(dashboard, page):
+    def pick(first, last):
+        page.get_by_role("button", name="Dates").click()
+        page.get_by_test_id("stDateInput").get_by_role("spinbutton").first.click()
+        for day in (first, last):
+            name = f"{MONTH:%B} {day}, {MONTH.year}"
+            page.get_by_role("grid").get_by_role("button", name=name).click()
+        since, until = (str(MONTH.date().replace(day=day)) for day in (first, last + 1))
+        has_query(page, since=[since], until=[until])
+        page.locator(".tc-lead").first.click()
+
+    page.goto(f"{dashboard.dashboard_url}/")
+    pick(1, 27)
+    pick(2, 3)
+    page.get_by_role("radio", name="All time").click()
+    has_query(page)
+    pick(1, 20)

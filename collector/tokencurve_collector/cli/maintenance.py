@@ -45,6 +45,7 @@ def prune(
     from tokencurve_collector.ingest import maintenance
     from tokencurve_collector.reports import status
     from tokencurve_collector.reports.common.filters import parse_time
+    from tokencurve_collector.server import settings
     from tokencurve_collector.text.formatting import counted, utc_minute
 
     if before.endswith("m"):  # which is minutes, and may well have been meant as months
@@ -52,7 +53,10 @@ def prune(
     before_us = parse_time(before, "--before")
     if before_us > time.time_ns() // 1000:
         raise UserError("--before must be in the past, since calls before it are refused for good.")
-    cutoff = utc_minute(before_us)
+    cutoff, tags = (
+        utc_minute(before_us),
+        settings.load(home=home, database_url=database_url).prune_tags,
+    )
     with data_access.writer(home, database_url, create=False) as writer:
         with writer.database.reading() as connection:
             count = status.stored_totals(connection, before_us).calls
@@ -60,5 +64,7 @@ def prune(
             print(f"This would delete {counted(count, 'call')} from before {cutoff}.")
             return
         with progress.bar("Pruning", count) as advance:
-            deleted = maintenance.prune(writer.database, writer.policy, before_us, advance)
+            deleted = maintenance.prune(
+                writer.database, writer.policy, before_us, advance, tags=tags
+            )
     print(f"Deleted {counted(deleted, 'call')} from before {cutoff}. Spend totals are kept.")

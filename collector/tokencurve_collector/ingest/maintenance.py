@@ -1,26 +1,29 @@
 """Repricing and pruning, in steps short enough to run beside a collector."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from operator import attrgetter
 
 from sqlalchemy import Connection, delete, select, update
 
+from tokencurve.core.attributes import label
 from tokencurve_collector.analysis.cache import is_miss
+from tokencurve_collector.ingest import pruned_tags
 from tokencurve_collector.ingest.derivation import Derivation, Policy
 from tokencurve_collector.model.call import Call, fields_set_by
 from tokencurve_collector.model.fields import SetBy
 from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.store import locks, schema
-from tokencurve_collector.store.bulk import among, update_rows, write_rows
+from tokencurve_collector.store.bulk import among, chunks, update_rows, write_rows
 from tokencurve_collector.store.database import Database
 from tokencurve_collector.store.queries.calls import read
 from tokencurve_collector.store.queries.status import cutoff_us
 
 _CALLS_PER_STEP = 5000
 _SESSIONS_PER_STEP = 500
+_QUARTER_HOURS_PER_STEP = 8
 # SQLite's writers do not queue. One that waits tries again every 0.1 s, so we leave it a gap.
 _WORK_SECONDS, _GAP_SECONDS = 2.0, 0.11
 _COSTS = (*fields_set_by(SetBy.PRICING), "avoidable_nano", "unexplained_nano")
@@ -115,10 +118,18 @@ def _may_be_judged_otherwise(before: Call, repriced: Call) -> bool:
     )
 
 
-def prune(database: Database, policy: Policy, before_us: int, progress: Progress = int) -> int:
+def prune(
+    database: Database,
+    policy: Policy,
+    before_us: int,
+    progress: Progress = int,
+    *,
+    tags: Iterable[str] = (),
+) -> int:
     """Delete the calls before a quarter hour, but not their share of the spend totals.
 
-    Sessions that ended by then go too. Returns how many calls were deleted.
+    Sessions that ended by then go too, and so do the values of `tags` in those totals.
+    Returns how many calls were deleted.
     """
     steps = _Steps(database)
     with steps.next() as connection:
@@ -129,6 +140,12 @@ def prune(database: Database, policy: Policy, before_us: int, progress: Progress
         row = {"key": 1, "cutoff_us": before_us, "finished_us": 0, "refused_calls": 0}
         write_rows(connection, schema.pruning, [*row], [(*row.values(),)], replace=["cutoff_us"])
     _prune_sessions(database, steps, policy, before_us)
+    for tag in map(label, tags):
+        with database.reading() as connection:  # the search needs no lock
+            starts_us = pruned_tags.quarter_hours_with(connection, tag, before_us)
+        for some in chunks(starts_us, _QUARTER_HOURS_PER_STEP):
+            with steps.next() as connection:
+                pruned_tags.forget(connection, tag, some)
 
     deleted, end_us = 0, 0
     while end_us < before_us - 1:

@@ -1,25 +1,30 @@
 """Keeps every total in step with the calls that one transaction adds, changes or removes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from msgspec.structs import astuple
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection
 
 from tokencurve_collector.analysis.cache import is_miss
+from tokencurve_collector.ingest.bucket_rows import Gain, add_to_buckets
 from tokencurve_collector.model.call import Call
-from tokencurve_collector.model.periods import DAY_US, quarter_hour_of
+from tokencurve_collector.model.periods import quarter_hour_of
 from tokencurve_collector.model.series import Series
 from tokencurve_collector.model.session import SessionSummary
-from tokencurve_collector.model.slices import DAY_MINUTES, QUARTER_HOUR_MINUTES, has_days, slices_of
+from tokencurve_collector.model.slices import slices_of
 from tokencurve_collector.model.totals import TOTAL_NAMES, MissTotals, Totals
 from tokencurve_collector.store import schema
-from tokencurve_collector.store.bulk import delete_rows, key_names, update_rows, write_rows
+from tokencurve_collector.store.bulk import (
+    add_to_rows,
+    delete_rows,
+    update_rows,
+    write_rows,
+)
 
 Key = tuple[Any, ...]
 Sums = TypeVar("Sums", Totals, MissTotals)
-Row = tuple[Any, ...]
 
 _SUMMARY_NAMES = SessionSummary.__struct_fields__
 _CHANGING_NAMES = [name for name in _SUMMARY_NAMES if name not in ("key", "service", "session_id")]
@@ -66,12 +71,12 @@ class Rollups:
         added, removed = self._added, self._removed
         _write_sessions(connection, _net(added.sessions, removed.sessions), summaries)
         misses = _net(added.session_misses, removed.session_misses)
-        _add_to(connection, schema.session_misses, [k + astuple(v) for k, v in misses.items()])
+        add_to_rows(connection, schema.session_misses, [k + astuple(v) for k, v in misses.items()])
         # Collectors share these rows, so they come last.
         buckets = _net(added.buckets, removed.buckets)
-        _add_to(connection, schema.buckets, _bucket_rows(buckets))
+        add_to_buckets(connection, schema.buckets, _sliced(buckets))
         misses = _net(added.bucket_misses, removed.bucket_misses)
-        _add_to(connection, schema.bucket_misses, _bucket_rows(misses))
+        add_to_buckets(connection, schema.bucket_misses, _sliced(misses))
         _write_series(connection, added.series | removed.series, buckets, price_entry)
 
 
@@ -85,26 +90,9 @@ def _net(added: Mapping[Key, Sums], removed: Mapping[Key, Sums]) -> dict[Key, Su
     return net
 
 
-def _bucket_rows(gains: Mapping[Key, Sums]) -> list[Row]:
-    """Each gain counts toward every slice of its tags: in its quarter hour, and in its day."""
-    quarters: dict[Key, list[Row]] = defaultdict(list)
-    days: dict[Key, list[Row]] = defaultdict(list)
+def _sliced(gains: Mapping[Key, Sums]) -> Iterator[Gain]:
     for (start_us, tags, series_key, *verdict), gain in gains.items():
-        amounts = astuple(gain)
-        for name, value, value_key in slices_of(tags):
-            key = (name, QUARTER_HOUR_MINUTES, start_us, value_key, series_key, value, *verdict)
-            quarters[key].append(amounts)
-    rows = []
-    for quarter, parts in quarters.items():
-        rows.append(quarter + (amounts := _sum(parts)))
-        name, _, start_us, *rest = quarter
-        if has_days(name):
-            days[name, DAY_MINUTES, start_us - start_us % DAY_US, *rest].append(amounts)
-    return rows + [key + _sum(parts) for key, parts in days.items()]
-
-
-def _sum(parts: list[Row]) -> Row:
-    return parts[0] if len(parts) == 1 else tuple(map(sum, zip(*parts, strict=True)))
+        yield slices_of(tags), start_us, series_key, verdict, astuple(gain)
 
 
 def _write_sessions(
@@ -135,13 +123,3 @@ def _write_series(
     rows = [(*astuple(series[key]), price_entry(series[key]), calls[key]) for key in sorted(calls)]
     write_rows(connection, schema.series, names, rows, add=["calls"], replace=["price_entry"])
     delete_rows(connection, schema.series, [(key,) for key in calls if calls[key] < 0], "calls = 0")
-
-
-def _add_to(connection: Connection, table: Table, rows: list[Row]) -> None:
-    """Each row has the table's columns, whose sums come last and start with the calls."""
-    names = table.c.keys()
-    calls_at, key_at = names.index("calls"), [*map(names.index, key_names(table))]
-    rows.sort()  # every collector takes its rows in the same order, which rules out deadlock
-    write_rows(connection, table, names, rows, add=names[calls_at:])
-    shrunk = [tuple(row[at] for at in key_at) for row in rows if row[calls_at] < 0]
-    delete_rows(connection, table, shrunk, "calls = 0")

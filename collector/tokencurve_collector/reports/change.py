@@ -16,7 +16,7 @@ from tokencurve_collector.model.group import group_label, total_of
 from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.model.totals import Totals, add_up
 from tokencurve_collector.reports.common import sentences
-from tokencurve_collector.reports.common.causes import FACTORS, Causes, words
+from tokencurve_collector.reports.common.causes import FACTORS, Causes
 from tokencurve_collector.reports.common.report import Report, Row, Table, present
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend
@@ -82,8 +82,8 @@ def build(
             found += _tag_candidates(connection, previous, current, name)
         found = drivers.most_telling(found, factors, max(costs))
 
+    causes = Causes(connection, previous, current, zone, factors, found, old, new)
     if old.cost_nano:
-        causes = Causes(connection, previous, current, zone, factors, found)
         headline = _headline(old, new, causes.phrases(), is_last_week=filters.since_us is None)
     else:
         headline = "The period before has no cost to compare with."
@@ -97,7 +97,7 @@ def build(
         ),
         table=Table(
             title="Who drove it",
-            rows=[_driver_row(driver) for driver in found[:_MAX_DRIVERS]],
+            rows=[_driver_row(driver, causes) for driver in found[:_MAX_DRIVERS]],
             columns=("group", "cause", "explained_usd", "previous_usd", "current_usd"),
         ),
         factor_table=Table(
@@ -204,14 +204,14 @@ def _skipped_note(names: list[str]) -> str | None:
     return f"These tags are too large to search for drivers, unless you group by one: {tags}."
 
 
-def _driver_row(driver: Driver) -> Row:
+def _driver_row(driver: Driver, causes: Causes) -> Row:
     factor = driver.main_factor
     return {
         "by": driver.name,
         "value": driver.value,
         "group": group_label(driver.name, driver.value),
         "factor": factor,
-        "cause": words(factor, driver.factors[factor]),
+        "cause": causes.words(factor, driver.factors[factor]),
         "explained_usd": round(driver.explained_nano) / NANO_PER_USD,
         "previous_usd": driver.previous_nano / NANO_PER_USD,
         "current_usd": driver.current_nano / NANO_PER_USD,

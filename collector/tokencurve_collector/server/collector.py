@@ -89,7 +89,8 @@ class _LiveWriter:
     def _prune(self) -> None:
         if self._reload_config() and (days := self._settings.retention_days):
             today_us = time.time_ns() // 1000 // DAY_US * DAY_US
-            maintenance.prune(self._database, self._writer.policy, today_us - days * DAY_US)
+            before_us, tags = today_us - days * DAY_US, self._settings.prune_tags
+            maintenance.prune(self._database, self._writer.policy, before_us, tags=tags)
 
     def _update_prices(self) -> None:
         if self._reload_config():

@@ -21,6 +21,11 @@ NESTING = "__"
 _NOT_SETTINGS = re.compile(rf"^{ENV_PREFIX}TEST_|_SERVICE_(HOST|PORT)|_PORT_\d+_TCP|_PORT=tcp://")
 # Their keys are model names. TOML reads `gpt-4.1 = 9` as a table named gpt-4.
 _TABLES_BY_MODEL = ("aliases", "context_limits")
+_LIST_EXAMPLES = {
+    "notify": '["https://example.com/hook"]',
+    "prune_tags": '["user"]',
+    "ignore_uncounted": '["OpenAI video"]',
+}
 
 
 def check_variable_names(settings: type[BaseModel]) -> None:
@@ -56,7 +61,7 @@ def invalid(
         return _unknown(name, place, _candidates(settings, tables))
 
     if fault["type"] == "list_type":
-        example = '["https://example.com/hook"]' if "notify" in path else f"[[{name}]] tables"
+        example = _LIST_EXAMPLES.get(path[-1], f"[[{name}]] tables")
         reason = f"it must be a list, such as {example}"
     elif isinstance(fault["input"], dict) and path[0] in _TABLES_BY_MODEL:
         reason = 'a name with a dot needs quotes, such as "gpt-4.1"'

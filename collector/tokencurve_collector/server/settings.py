@@ -52,6 +52,7 @@ class Settings(CatalogConfig):
     dashboard_password: SecretStr | None = None
     endpoint: WebUrl | None = None  # where instrument() sends
     retention_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    prune_tags: list[str] = Field(["user"])  # whose values are deleted with their calls
     price_update_hours: Annotated[int, Field(ge=1, le=8760)] | None = None
     price_list_url: WebUrl | None = None  # genai-prices' own, unless set
     ignore_uncounted: list[str] = Field([])  # services, APIs, endpoints or scopes

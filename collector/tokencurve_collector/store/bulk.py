@@ -85,6 +85,19 @@ def write_rows(
     connection.exec_driver_sql(statement, list(rows))
 
 
+def add_to_rows(connection: Connection, table: Table, rows: Rows) -> None:
+    """For a rollup, whose sums are its last columns and start with `calls`.
+
+    Each row has all the table's columns. One that is left with no calls is deleted.
+    """
+    names = table.c.keys()
+    calls_at, key_at = names.index("calls"), [*map(names.index, key_names(table))]
+    # Every collector takes its rows in the same order, which rules out deadlock.
+    write_rows(connection, table, names, sorted(rows), add=names[calls_at:])
+    shrunk = [tuple(row[at] for at in key_at) for row in rows if row[calls_at] < 0]
+    delete_rows(connection, table, shrunk, "calls = 0")
+
+
 def key_names(table: Table) -> list[str]:
     return [column.name for column in table.primary_key]
 

@@ -72,6 +72,22 @@ class Causes:
     zone: tzinfo
     factors: Mapping[str, int]
     found: Sequence[Driver]
+    old: Totals
+    new: Totals
+
+    def words(self, factor: str, nano: float) -> str:
+        if factor == "cache" and self._writes_moved_most():
+            return "more cache writes" if nano > 0 else "fewer cache writes"
+        return FACTORS[factor].when_dearer if nano > 0 else FACTORS[factor].when_cheaper
+
+    def _writes_moved_most(self) -> bool:
+        """Writes that are never read raise the cost, and leave the hit ratio as it was."""
+
+        def moved(field: str) -> float:
+            was, now = (getattr(t, field) / (t.input_tokens or 1) for t in (self.old, self.new))
+            return float(abs(now - was))
+
+        return moved("cache_write_tokens") > 4 * moved("cache_read_tokens")
 
     def phrases(self) -> list[str]:
         factors, net = self.factors, sum(self.factors.values())
@@ -98,7 +114,7 @@ class Causes:
                 who += f" in {service}"
         since_us = self._began_us(factor, driver)
         since = f" since {formatting.recent_hour(since_us, self.zone)}" if since_us else ""
-        return f"{amount} from {words(factor, nano)}{who}{since}"
+        return f"{amount} from {self.words(factor, nano)}{who}{since}"
 
     def _began_us(self, factor: str, driver: Driver | None) -> int | None:
         everything = replace(self.current, since_us=self.previous.since_us)
@@ -129,7 +145,3 @@ class Causes:
             return None
         near = max(day_us - 2 * DAY_US, since_us), min(day_us + 2 * DAY_US, until_us)
         return step(periods.edges(*near, "hour", self.zone), 0.5)
-
-
-def words(factor: str, nano: float) -> str:
-    return FACTORS[factor].when_dearer if nano > 0 else FACTORS[factor].when_cheaper

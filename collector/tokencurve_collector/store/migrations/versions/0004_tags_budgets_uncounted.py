@@ -1,4 +1,4 @@
-"""Rollups by tag and by day, latency, the tags and budgets of alerts, and uncounted traffic."""
+"""Rollups by tag and day, latency, alerts' tags and budgets, uncounted traffic, and the view."""
 
 import json
 from collections import defaultdict
@@ -113,6 +113,7 @@ def upgrade() -> None:
         _slice(rollup, days_us)
     _extend_sessions()
     _extend_alerts()
+    _create_view()
     op.create_table(
         "tokencurve_uncounted",
         sa.Column("key", sa.BigInteger, autoincrement=False, nullable=False),
@@ -258,7 +259,34 @@ def _extend_alerts() -> None:
         )
 
 
+def _create_view() -> None:
+    if op.get_bind().dialect.name == "sqlite":
+        started_at = (
+            "datetime(start_us / 1000000, 'unixepoch') || printf('.%06d', start_us % 1000000)"
+        )
+        tags, nano_to_usd = "coalesce(tags, '{}')", "/ 1e9"
+    else:
+        started_at = (
+            "to_timestamp(start_us / 1000000) + start_us % 1000000 * interval '1 microsecond'"
+        )
+        tags, nano_to_usd = "CAST(coalesce(tags, '{}') AS jsonb)", "* 0.000000001"
+    kinds = ("fresh_input", "cache_read", "cache_write", "visible_output", "reasoning", "other")
+    cost_nano = " + ".join(f"{kind}_nano" for kind in kinds)
+    op.execute(
+        f"""CREATE VIEW tokencurve_call_log AS SELECT
+            {started_at} AS started_at, start_us,
+            CAST(duration_us AS DOUBLE PRECISION) / 1000000 AS duration_seconds,
+            service, session_id, strategy, agent, {tags} AS tags,
+            provider, model, request_model, operation, response_id, error,
+            input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens,
+            CASE WHEN cost_source IS NOT NULL THEN ({cost_nano}) {nano_to_usd} END AS cost_usd,
+            cost_source, turn, context_tokens, cache_verdict
+        FROM tokencurve_calls LEFT JOIN tokencurve_series ON tokencurve_series.key = series_key"""
+    )
+
+
 def downgrade() -> None:
+    op.execute("DROP VIEW tokencurve_call_log")
     op.drop_table("tokencurve_uncounted")
     for name in _ALERT_COLUMNS:
         op.execute(f"ALTER TABLE tokencurve_alerts DROP COLUMN {name}")
