@@ -40,7 +40,9 @@ def fresh_totals(monkeypatch, home):
     usage_module._queue.clear()
     usage_module._recent.clear()
     usage_module._held.clear()
-    monkeypatch.setattr(usage_module, "_is_read", False)
+    monkeypatch.setattr(usage_module, "_forgotten", usage_module._ForgottenIds())
+    monkeypatch.setattr(usage_module, "_prices_are_wanted", False)
+    monkeypatch.setattr(usage_module, "_deferred_bytes", 0)
     home.mkdir()
     (home / "config.toml").write_text(OWN_PRICE)
 
@@ -194,18 +196,40 @@ def test_memory_is_bounded_and_what_the_app_holds_stays_exact(sink, monkeypatch)
                 with tokencurve.session(f"other-{number}-{step}"):
                     call()
     assert (len(usage_module._queue) <= 5, len(usage_module._recent)) == (True, 3)
-    assert (job.calls, job.cost_usd, job.unpriced_calls) == (30, 0.09, 0)
+    assert (job.calls, job.cost_usd, job.unpriced_calls, job.is_partial) == (30, 0.09, 0, False)
     with tokencurve.session("other-0-0") as forgotten:
-        assert forgotten.calls == 0
+        assert (forgotten.calls, forgotten.is_partial) == (0, True)
+        call()
+        assert (forgotten.calls, forgotten.is_partial) == (1, True)
+    with tokencurve.session("new") as new:
+        assert not new.is_partial
 
 
-def test_calls_that_left_the_queue_before_any_read_are_said_to_be_unpriced(sink, monkeypatch):
-    monkeypatch.setattr(usage_module, "_MAX_QUEUED_CALLS", 5)
-    with tokencurve.session("s1"):
-        for _ in range(8):
+def test_a_first_read_prices_the_calls_of_long_before(sink):
+    for number in range(10_500):
+        with tokencurve.session(number % 3):
+            call()
+    for chat_id in range(3):
+        with tokencurve.session(chat_id) as usage:
+            assert (usage.calls, usage.unpriced_calls, usage.cost_usd) == (3500, 0, 10.5)
+
+
+def test_calls_with_no_room_to_wait_for_a_first_read_are_said_to_be_unpriced(sink, monkeypatch):
+    monkeypatch.setattr(usage_module, "_MAX_QUEUED_CALLS", 0)
+    monkeypatch.setattr(usage_module, "_MAX_CONVERSATIONS", 1)
+    monkeypatch.setattr(usage_module, "_MAX_DEFERRED_BYTES", 1)  # room for one call
+    for chat_id in ("forgotten", "s1", "s1", "s1"):
+        with tokencurve.session(chat_id):
             call()
     with tokencurve.session("s1") as usage:
-        assert (usage.input_tokens, usage.unpriced_calls, usage.cost_usd) == (8000, 6, 0.006)
+        assert (usage.input_tokens, usage.unpriced_calls, usage.cost_usd) == (3000, 2, 0.003)
+
+
+def test_an_empty_id_or_strategy_is_left_out(sink):
+    with tokencurve.session("s1", strategy="replay") as usage, tokencurve.session("", strategy=""):
+        call()
+    [stored] = sink.calls()
+    assert (stored.session_id, stored.series.strategy, usage.calls) == ("s1", "replay", 1)
 
 
 def test_an_app_that_reads_no_usage_loads_no_prices_and_no_framework(server):

@@ -30,8 +30,8 @@ class session(Block):
             raise TypeError("Give the session id as the first argument: session(chat_id).")
         self._attributes = tagging.to_attributes(tags, "session()")
         for name, value in ((attributes.SESSION_ID, session_id), (attributes.STRATEGY, strategy)):
-            if value is not None:
-                self._attributes[name] = label(str(value))
+            if value is not None and (text := str(value)):  # empty, as from a missing header
+                self._attributes[name] = label(text)
 
     def __enter__(self) -> usage.Usage:
         if session_id := self._attributes.get(attributes.SESSION_ID):

@@ -1,15 +1,17 @@
 """Adds up each conversation's calls inside the app, for `with session(…) as usage`.
 
 An ended call is only queued. It is priced when the app next reads a figure, so that an app which
-reads none never loads the price list.
+reads none never loads the price list, which takes up to a second and 80 MB.
 """
 
 from __future__ import annotations
 
+import io
 import os
+import pickle
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -17,9 +19,10 @@ from tokencurve.core import attributes
 from tokencurve.core.guard import guard
 from tokencurve.core.money import NANO_PER_USD
 
-# Both full, they take about 15 MB.
+# All full, they take about 35 MB.
 _MAX_CONVERSATIONS = 10_000
-_MAX_QUEUED_CALLS = 10_000
+_MAX_QUEUED_CALLS = 1000
+_MAX_DEFERRED_BYTES = 20_000_000  # about 150,000 calls
 _CALLS_PER_TRIM = 100  # a millisecond or two of one call's time
 
 # A session id, or any other object for a block that has none.
@@ -75,6 +78,11 @@ class Usage:
         return self._read().unmeasured_calls
 
     @property
+    def is_partial(self) -> bool:
+        """The process forgot this conversation, so the figures leave out its earlier calls."""
+        return self._read().is_partial
+
+    @property
     def input_tokens(self) -> int | None:
         """Includes cache reads and writes."""
         return self._read().tokens("input_tokens")
@@ -114,11 +122,14 @@ class Usage:
         return f"Usage({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
     def _read(self) -> _Totals:
-        global _is_read
+        global _prices_are_wanted
         with _lock:
-            _is_read = True
+            _prices_are_wanted = True
             _add_queued(len(_queue))
-            return self._totals or _recent.get(self._key) or _Totals()
+            totals = self._totals or _recent.get(self._key) or _Totals(self._key)
+            if totals.deferred:
+                totals.price_deferred(_pricing())
+            return totals
 
 
 class EndedCall(NamedTuple):
@@ -180,26 +191,64 @@ _ATTRIBUTE_OF_FIELD = {
 _ATTRIBUTES = [_ATTRIBUTE_OF_FIELD[name] for name in EndedCall._fields if name != "start_us"]
 
 
+class _ForgottenIds:
+    """A Bloom filter, so that its size is fixed.
+
+    It wrongly holds one id in 7,000 once it has been given 100,000, and one in 80 after a million.
+    """
+
+    _BITS = 2**24
+
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+
+    def add(self, key: Key) -> None:
+        self._bytes = self._bytes or bytearray(self._BITS // 8)
+        for index, bit in self._places(key):
+            self._bytes[index] |= 1 << bit
+
+    def __contains__(self, key: Key) -> bool:
+        if not (self._bytes and isinstance(key, str)):
+            return False
+        return all(self._bytes[index] >> bit & 1 for index, bit in self._places(key))
+
+    def _places(self, key: Key) -> Iterator[tuple[int, int]]:
+        for number in divmod(hash(key), self._BITS):
+            yield divmod(number % self._BITS, 8)
+
+
 class _Totals:
     calls = priced_calls = unpriced_calls = unmeasured_calls = cost_nano = 0
     last: EndedCall | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, key: Key) -> None:
+        self.is_partial = key in _forgotten
+        # The calls whose cost is yet to be added. Pickled, they take a fifth of the memory.
+        self.deferred = bytearray()
         self._tokens: dict[str, int] = {}
 
-    def add(self, call: EndedCall, cost_nano: int | None) -> None:
+    def add_counts(self, call: EndedCall) -> None:
         self.calls += 1
         self.last = call
         for kind in _TOKEN_KINDS:
             if (count := getattr(call, kind)) is not None:
                 self._tokens[kind] = self._tokens.get(kind, 0) + count
+        if call.input_tokens is None or call.output_tokens is None:
+            self.unmeasured_calls += not attributes.is_refusal(call.error)
+
+    def add_cost(self, call: EndedCall, cost_nano: int | None) -> None:
         if cost_nano is not None:
             self.priced_calls += 1
             self.cost_nano += cost_nano
         elif call.input_tokens is not None or call.output_tokens is not None:
             self.unpriced_calls += 1
-        if call.input_tokens is None or call.output_tokens is None:
-            self.unmeasured_calls += not attributes.is_refusal(call.error)
+
+    def price_deferred(self, price: Callable[[EndedCall], int | None]) -> None:
+        size, pickled = len(self.deferred), io.BytesIO(self.deferred)
+        self.deferred.clear()
+        while pickled.tell() < size:
+            call = EndedCall._make(pickle.load(pickled))
+            self.add_cost(call, price(call))
 
     def tokens(self, kind: str) -> int | None:
         return self._tokens.get(kind) if self.calls else 0
@@ -208,7 +257,9 @@ class _Totals:
 _queue: deque[tuple[tuple[Key, ...], EndedCall]] = deque()
 _recent: OrderedDict[Key, _Totals] = OrderedDict()
 _held: WeakValueDictionary[Key, Usage] = WeakValueDictionary()  # by the app
-_is_read = False
+_forgotten = _ForgottenIds()
+_prices_are_wanted = False  # the app has read a Usage, or has held one through many calls
+_deferred_bytes = 0  # kept up only until then
 _lock = threading.RLock()
 
 
@@ -234,28 +285,45 @@ def add_call(span: Mapping[str, Any], started_ns: int, block_keys: tuple[Key, ..
 
 
 def _add_queued(count: int) -> None:
-    """Calls stay unpriced only if the app has never read a Usage, and holds none of theirs."""
+    global _prices_are_wanted
     price = None
     while count and _queue:
         count -= 1
         keys, call = _queue.popleft()
-        is_wanted = _is_read or any(map(_held.__contains__, keys))
-        if is_wanted and price is None:
+        _prices_are_wanted = _prices_are_wanted or any(key in _held for key in keys)
+        if _prices_are_wanted and price is None:
             price = _pricing()
-        cost_nano = price(call) if price and is_wanted else None
+        cost_nano = price(call) if price else None
         for key in keys:
-            _totals_of(key).add(call, cost_nano)
+            totals = _totals_of(key)
+            totals.add_counts(call)
+            if price:
+                totals.add_cost(call, cost_nano)
+            elif isinstance(key, str):  # a block's totals are gone once its Usage is
+                _defer_cost(totals, call)
+
+
+def _defer_cost(totals: _Totals, call: EndedCall) -> None:
+    global _deferred_bytes
+    if _deferred_bytes < _MAX_DEFERRED_BYTES:
+        totals.deferred += (pickled := pickle.dumps(tuple(call)))
+        _deferred_bytes += len(pickled)
+    else:
+        totals.add_cost(call, None)
 
 
 def _totals_of(key: Key) -> _Totals:
+    global _deferred_bytes
     usage = _held.get(key)
-    totals = _recent.pop(key, None) or (usage._totals if usage else None) or _Totals()
+    totals = _recent.pop(key, None) or (usage._totals if usage else None) or _Totals(key)
     if usage:
         usage._totals = totals
     if isinstance(key, str):
         _recent[key] = totals
         if len(_recent) > _MAX_CONVERSATIONS:
-            _recent.popitem(last=False)
+            oldest_id, oldest = _recent.popitem(last=False)
+            _forgotten.add(oldest_id)
+            _deferred_bytes -= len(oldest.deferred)
     return totals
 
 
