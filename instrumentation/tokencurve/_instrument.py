@@ -102,8 +102,17 @@ class Instrumentor:
     """What `tokencurve run` and `opentelemetry-instrument` load. It takes no options."""
 
     def instrument(self, **_: object) -> None:
-        if calls.recorder is None:  # the app's own options stand
+        """Never raises, since opentelemetry-instrument would then skip the other libraries."""
+        if calls.recorder:  # the app's own options stand
+            return
+        try:
             instrument()
+        except Exception as first_error:
+            try:
+                instrument(forward_spans=False)
+                warn_once(f"calls are counted, but their spans are not forwarded. {first_error}")
+            except Exception as error:
+                warn_once(f"the calls of this process are not counted. {error}")
 
     def uninstrument(self, **_: object) -> None:
         uninstrument()

@@ -150,6 +150,33 @@ def test_what_keeps_calls_from_being_counted_is_named(words, variables, status, 
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("echo", "it has no #! line"), ("#!/no/python", "the interpreter on its #! line is missing")],
+)
+def test_a_script_that_cannot_start_is_told_from_a_missing_one(text, cause):
+    Path("script").write_text(f"{text}\n")
+    Path("script").chmod(0o700)
+    done = attempt(*RUN, "./script")
+    assert (done.returncode, cause in done.stderr) == (126, True), done.stderr
+
+
+def test_forwarding_that_cannot_start_costs_no_call(server):
+    variables = {"TOKENCURVE_FORWARD_SPANS": "true", "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}
+    done = attempt(*RUN, sys.executable, "-c", RECORD, **variables)
+    assert "not forwarded. OTEL_EXPORTER_OTLP_PROTOCOL must be" in done.stderr
+    assert len(server.calls()) == 1
+
+
+@pytest.mark.slow
+def test_a_bad_variable_does_not_stop_opentelemetry_instrument():
+    launcher = Path(sys.executable).with_name("opentelemetry-instrument")
+    variables = {"OTEL_TRACES_EXPORTER": "none", "TOKENCURVE_TAGS": "x"}
+    done = attempt(launcher, sys.executable, "-c", "pass", **variables)
+    assert "not counted. TOKENCURVE_TAGS" in done.stderr
+    assert "Failed to auto initialize" not in done.stderr
+
+
 def test_run_is_in_the_help():
     assert "Run a Python program" in commands.run("--help")
     assert "tokencurve run -- python app.py" in attempt(COMMAND, "run", "--help").stdout

@@ -1,6 +1,7 @@
 """`tokencurve run`. It is in the base install, so it uses only the standard library."""
 
 import argparse
+import errno
 import os
 import re
 import shutil
@@ -27,8 +28,12 @@ def run(words: Sequence[str]) -> NoReturn:
     try:
         _become(command)
     except FileNotFoundError:
+        if shutil.which(command[0]):
+            _fail(command[0], "the interpreter on its #! line is missing", _CANNOT_RUN)
         _fail(command[0], "there is no such command", _NOT_FOUND)
     except OSError as error:
+        if error.errno == errno.ENOEXEC:
+            _fail(command[0], "it has no #! line, or was built for another system", _CANNOT_RUN)
         _fail(command[0], str(error.strerror).lower(), _CANNOT_RUN)
 
 

@@ -24,15 +24,12 @@ def _load_hidden_sitecustomize():  # type: () -> None
 def _instrument():  # type: () -> None
     try:
         from tokencurve._instrument import Instrumentor
-
-        Instrumentor().instrument()
-        return
     except (ImportError, SyntaxError) as error:
         cause = sys.executable + " cannot import tokencurve (" + str(error) + "). "
         cause += "Install tokencurve in that environment, which needs Python 3.11 or later."
-    except (ValueError, RuntimeError) as error:
-        cause = str(error)
-    sys.stderr.write("tokencurve: the calls of this process are not counted. " + cause + "\n")
+        sys.stderr.write("tokencurve: the calls of this process are not counted. " + cause + "\n")
+    else:
+        Instrumentor().instrument()
 
 
 try:
