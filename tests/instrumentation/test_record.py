@@ -93,3 +93,10 @@ def test_a_bad_argument_is_named_and_not_quoted(bad):
     with pytest.raises((TypeError, ValueError), match=f"^{name} must be") as raised:
         tokencurve.record(model="m", **bad)
     assert MARKER not in str(raised.value)
+
+
+def test_a_provider_of_none_is_the_same_as_none_given(sink):
+    tokencurve.record(model="m")
+    tokencurve.record(model="m", provider=None)
+    left_out, none = sink.calls()
+    assert left_out.series == none.series

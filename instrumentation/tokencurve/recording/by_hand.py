@@ -34,7 +34,7 @@ def record(
     cache_read_tokens: int | None = None,
     cache_write_tokens: int | None = None,
     reasoning_tokens: int | None = None,
-    provider: str = "unknown",
+    provider: str | None = None,
     duration_seconds: float | None = None,
     error: BaseException | int | str | None = None,
     response_id: str | None = None,
@@ -75,7 +75,7 @@ def record(
             call = _FinishedCall(
                 recorder,
                 operation="chat",
-                provider=label(provider),
+                provider=label(provider or "unknown"),
                 host=None,
                 model=model,
                 prompt=prompt,
