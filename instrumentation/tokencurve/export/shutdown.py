@@ -1,6 +1,5 @@
 """Runs a function when the process exits, whether normally, as a worker, or on SIGTERM."""
 
-import _signal  # type: ignore[import-not-found]
 import atexit
 import os
 import signal
@@ -17,8 +16,7 @@ _SIGTERM_WAIT_SECONDS = 2.0
 
 
 def sigterm_kills_at_once() -> bool:
-    # Each call asks this. signal.getsignal() takes 2 µs more, to look the handler up in an enum.
-    return bool(_signal.getsignal(signal.SIGTERM) == signal.SIG_DFL)
+    return signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 class ExitHooks:
