@@ -91,6 +91,12 @@ def test_an_agent_frameworks_own_names_are_used(python, server, model_url, env):
         ("async-stream", "t3", "support"),
         ("nested", "t5", "inner"),
         ("failing", "t6", "support"),
+        ("router", "t7", None),
+        ("unnamed", "t7", None),
+        ("in-node", "t8", "planner"),
+        ("in-subgraph", "t8", "writer"),
+        ("unnamed", "t9", "researcher"),
+        ("named-node", "t9", "support"),
     }
     assert names("pydantic_ai") == everywhere | {
         ("tools", "c1", "support"),
@@ -111,6 +117,7 @@ def test_an_agent_frameworks_own_names_are_used(python, server, model_url, env):
         ("as-tool", "s2", "expert"),
         ("stream", "s3", "support"),
         ("beside-stream", None, None),
+        ("hosted", "conv_1", "support"),
         ("sync", "g1", "support"),
         ("in-trace", "g2", "support"),
         ("unnamed", None, "support"),

@@ -17,9 +17,6 @@ from tests.support.wire import Answer, Scripted, document
 
 pytestmark = pytest.mark.slow
 
-# LlamaIndex sends this one from a thread that it gives no context, and so no session.
-IN_A_BARE_THREAD = "llama-index bedrock astream_complete"
-
 
 def calling_a_tool(stream):
     use = {"toolUseId": "t1", "name": "weather"}
@@ -104,7 +101,5 @@ def test_each_stores_exactly_the_calls_that_the_model_saw(server):
     assert {name for name, _ in model.billed} == set(names)
     assert len(model.billed) == len(names) + 8  # each agent on Bedrock calls its tool once
     calls = sorted(server.calls(), key=lambda call: call.start_us)
-    assert [(call.session_id, call.input_tokens) for call in calls] == [
-        (None if name == IN_A_BARE_THREAD else name, tokens) for name, tokens in model.billed
-    ]
+    assert [(call.session_id, call.input_tokens) for call in calls] == model.billed
     assert all(call.output_tokens and not call.error for call in calls)

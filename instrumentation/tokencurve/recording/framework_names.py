@@ -17,7 +17,11 @@ _PYDANTIC_AI = "pydantic_ai._run_context"  # it has no public hook that reaches 
 
 class Names:
     def __init__(self, session_id: object = None, agent: object = None) -> None:
-        self.session_id, self.agent = session_id, agent
+        self._session_id, self.agent = session_id, agent
+
+    @property
+    def session_id(self) -> object:
+        return self._session_id
 
 
 NO_NAMES = Names()
@@ -47,10 +51,20 @@ def _of_langgraph() -> Names:
         config = get_config()
     except RuntimeError:  # outside a graph
         return NO_NAMES
+    metadata = config.get("metadata") or {}
     return Names(
         (config.get("configurable") or {}).get("thread_id"),
-        (config.get("metadata") or {}).get("lc_agent_name"),
+        metadata.get("lc_agent_name") or _outermost_node(metadata),
     )
+
+
+def _outermost_node(metadata: dict[str, Any]) -> str | None:
+    """A run does not tell its graph's name. In a graph of agents, each top node is one of them."""
+    path: str = metadata.get("langgraph_checkpoint_ns") or ""  # as in "node:id|inner node:id"
+    if "|" not in path and metadata.get("ls_integration") == "langchain_create_agent":
+        return None  # its nodes, "model" and "tools", are steps of one agent
+    node = path.partition(":")[0]
+    return None if node == "__start__" else node
 
 
 def _of_pydantic_ai() -> Names:

@@ -5,6 +5,7 @@ import logging
 import sys
 from contextlib import suppress
 
+import httpx2
 import openai
 
 import tokencurve
@@ -36,7 +37,7 @@ def langgraph():
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.memory import InMemorySaver
-    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.graph import END, START, MessagesState, StateGraph
 
     def look_up(text: str) -> str:
         """Looks something up."""
@@ -46,6 +47,12 @@ def langgraph():
     def agent(model, *tools):
         chat = ChatOpenAI(model=model, **CLIENT)
         return create_agent(chat, tools, name="support", checkpointer=InMemorySaver())
+
+    def graph(**nodes):
+        builder = StateGraph(MessagesState)
+        for name, action in nodes.items():
+            builder.add_node(name, action).add_edge(START, name)
+        return builder.compile()
 
     def thread(thread_id):
         return {"configurable": {"thread_id": thread_id}}
@@ -64,8 +71,14 @@ def langgraph():
     asyncio.run(at_once())
     with tokencurve.session("mine"):
         agent("in-session").invoke(said, thread("t4"))
-    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
-    graph.invoke(said, thread("t5"))
+    graph(node=node).invoke(said, thread("t5"))
+    routed = StateGraph(MessagesState).add_conditional_edges(START, lambda _: ask("router") or END)
+    routed.compile().invoke(said, thread("t7"))
+    unnamed = create_agent(ChatOpenAI(model="unnamed", **CLIENT))
+    unnamed.invoke(said, thread("t7"))
+    team = graph(planner=lambda _: ask("in-node"), writer=graph(draft=lambda _: ask("in-subgraph")))
+    team.invoke(said, thread("t8"))
+    graph(researcher=unnamed, second=agent("named-node")).invoke(said, thread("t9"))
     with suppress(openai.BadRequestError):
         agent("failing").invoke(said, thread("t6"))
 
@@ -110,6 +123,12 @@ def agents_sdk(*, traced=False):
         chat = agents.OpenAIChatCompletionsModel(model, openai.AsyncOpenAI(**CLIENT))
         return agents.Agent(name=name, model=chat, **options)
 
+    def session_kept_by_openai():
+        reply = {"id": "conv_1", "data": [], "has_more": False}
+        transport = httpx2.MockTransport(lambda _: httpx2.Response(200, json=reply))
+        client = openai.AsyncOpenAI(**CLIENT, http_client=httpx2.AsyncClient(transport=transport))
+        return agents.OpenAIConversationsSession(openai_client=client)
+
     async def run():
         triage = agent("triage", "triage", handoffs=[agent("handed-off")])
         await Runner.run(triage, SAID, session=SQLiteSession("s1"))
@@ -118,6 +137,7 @@ def agents_sdk(*, traced=False):
         streamed = Runner.run_streamed(agent("stream"), SAID, session=SQLiteSession("s3"))
         ask("beside-stream")
         await read(streamed.stream_events())
+        await Runner.run(agent("hosted"), SAID, session=session_kept_by_openai())
         with agents.trace("workflow", group_id="g2"):
             await Runner.run(agent("in-trace"), SAID)
         await Runner.run(agent("unnamed"), SAID)

@@ -14,6 +14,7 @@ _FILE_OF_MODULE = {
     "django.http.response": "web",
     "fastapi.dependencies.utils": "web",
     "fastapi.routing": "web",
+    "llama_index.llms.bedrock_converse.base": "llama_index",
     "sse_starlette.sse": "web",
     "starlette.responses": "web",
     "werkzeug.wrappers.response": "web",

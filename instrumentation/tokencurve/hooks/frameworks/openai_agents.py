@@ -7,7 +7,7 @@ tracing is off. So the public methods of its runner and of its trace provider ar
 import inspect
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,13 +24,26 @@ def attach() -> None:
     patching.apply(_PATCHES)
 
 
-def _session_id(given: dict[str, Any]) -> object:
+class _RunNames(Names):
+    def __init__(self, session: Any, fallback_id: object) -> None:
+        super().__init__(fallback_id)
+        self._session = session
+
+    @property
+    def session_id(self) -> object:
+        """Read at each call: a session that OpenAI keeps has no id until the run has begun."""
+        with suppress(ValueError):
+            if session_id := getattr(self._session, "session_id", None):
+                return session_id
+        return super().session_id
+
+
+def _group_id(given: dict[str, Any]) -> object:
     config = given.get("run_config")
     group_id = config.get("group_id") if type(config) is dict else getattr(config, "group_id", None)
     trace = sys.modules["agents.tracing"].get_current_trace()
     return (
-        getattr(given.get("session"), "session_id", None)
-        or group_id
+        group_id
         or (trace and _group_of_trace.get(trace))
         or agents_sdk_run.get().session_id  # an agent that is another's tool or guardrail
     )
@@ -40,8 +53,8 @@ def _session_id(given: dict[str, Any]) -> object:
 def _in_run(method: Method, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
     names = Names()
     with guard:
-        by_position = dict(zip(inspect.signature(method).parameters, args, strict=False))
-        names.session_id = _session_id(by_position | kwargs)
+        given = dict(zip(inspect.signature(method).parameters, args, strict=False)) | kwargs
+        names = _RunNames(given.get("session"), _group_id(given))
     outer = agents_sdk_run.get()
     agents_sdk_run.set(names)
     try:
