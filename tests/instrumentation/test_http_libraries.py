@@ -3,15 +3,21 @@
 import asyncio
 import gc
 import gzip
+import io
 import json
+import threading
+import tracemalloc
+import urllib.request
 import weakref
 
 import aiohttp
+import brotli
 import httpx
 import httpx2
 import pytest
 import requests
 import urllib3
+import zstandard
 
 import tokencurve
 from tests.support import wire
@@ -34,6 +40,7 @@ START = event({"type": "message_start", "message": {"usage": {"input_tokens": 9}
 TEXT = event({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "hi"}})
 END = event({"type": "message_delta", "usage": {"output_tokens": 7}})
 WHOLE = (9, 7, None)
+CODECS = {"gzip": gzip, "br": brotli, "zstd": zstandard}
 BUSY = document({"error": "busy"}, 503)
 
 each_library = pytest.mark.parametrize("post", POSTS.values(), ids=POSTS)
@@ -47,13 +54,17 @@ def stream_of(*pieces, **headers):
     return Answer(list(pieces), EVENTS, headers=headers)
 
 
-def compressed(*pieces):
-    packed = gzip.compress(b"".join(pieces))
-    return stream_of(packed[:20], packed[20:], **{"content-encoding": "gzip"})
+def compressed(*pieces, encoding="gzip"):
+    packed = CODECS[encoding].compress(b"".join(pieces))
+    return stream_of(packed[:20], packed[20:], **{"content-encoding": encoding})
+
+
+def with_brotli(*pieces):
+    return compressed(*pieces, encoding="br")
 
 
 @each_library
-@pytest.mark.parametrize("make", [stream_of, compressed])
+@pytest.mark.parametrize("make", [stream_of, compressed, with_brotli])
 def test_a_call_is_counted_and_passes_unchanged(sink, post, make):
     with Scripted(make(START, TEXT, END)) as model, tokencurve.session("s1"):
         assert post(f"{model.url}/v1/messages?beta=true", ASK) == START + TEXT + END
@@ -87,6 +98,19 @@ def test_each_format_is_known_by_its_path_and_shape(sink, path, body, answer):
     assert sink.spans()[0].name.endswith(" m")
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "answer"),
+    [
+        ("/chat/completions", {"messages": HELLO}, CHAT),
+        ("/v1/responses", {"prompt": {"id": "pmpt_1"}}, MESSAGE),
+    ],
+)
+def test_a_request_that_names_no_model_is_counted(sink, path, body, answer):
+    with Scripted(answer) as model:
+        httpx.post(model.url + path, json=body)
+    assert outcomes(sink) == [(100, 7, None)]
+
+
 @each_library
 @pytest.mark.parametrize(
     ("path", "body", "answer"),
@@ -97,6 +121,8 @@ def test_each_format_is_known_by_its_path_and_shape(sink, path, body, answer):
         ("/v1/models/churn:predict", {"instances": [3]}, MESSAGE),
         ("/api/chat", ASK, document({"model": "m", "reply": "from the app's own server"})),
         ("/api/chat", ASK, BUSY),
+        ("/v1/messages", {"messages": ["hi"]}, document({"id": "m1", "status": "sent"})),
+        ("/v1/messages", {"messages": ["hi"]}, BUSY),
     ],
 )
 def test_a_look_alike_is_no_call(sink, post, path, body, answer):
@@ -104,6 +130,122 @@ def test_a_look_alike_is_no_call(sink, post, path, body, answer):
         assert post(other.url + path, body) == answer.pieces[0]
     tokencurve.uninstrument()
     assert sink.spans() == []
+
+
+def post_unreadable(style, url, content):
+    async def with_aiohttp():
+        async def pieces():
+            yield content
+
+        async with aiohttp.request("POST", url, data=pieces()) as response:
+            await response.read()
+
+    {
+        "httpx": lambda: httpx.post(url, content=iter([content])),
+        "requests": lambda: requests.post(url, data=iter([content])),
+        "aiohttp": lambda: asyncio.run(with_aiohttp()),
+        "gzip": lambda: httpx.post(url, content=gzip.compress(content)),
+        "multipart": lambda: requests.post(url, files={"file": content}),
+    }[style]()
+
+
+@pytest.mark.parametrize("style", ["httpx", "requests", "aiohttp", "gzip", "multipart"])
+def test_the_reply_decides_if_the_request_cannot_be_read(sink, style):
+    content = json.dumps(ASK).encode()
+    with Scripted(document({"id": "m1", "status": "sent"}), MESSAGE) as model:
+        for _ in range(2):
+            post_unreadable(style, f"{model.url}/v1/messages", content)
+    sent = model.requests[1][1]
+    assert content in (gzip.decompress(sent) if style == "gzip" else sent)
+    assert outcomes(sink) == [(100, 7, None)]
+
+
+def test_a_request_in_a_memory_file_has_its_fingerprint(sink):
+    with Scripted(MESSAGE) as model:
+        requests.post(f"{model.url}/v1/messages", data=io.BytesIO(json.dumps(ASK).encode()))
+    assert json.loads(model.requests[0][1]) == ASK
+    assert [(call.series.model, bool(call.fingerprint)) for call in sink.calls()] == [("m", True)]
+
+
+def test_a_proxied_stream_without_usage_is_stored_as_unknown(sink):
+    with Scripted(stream_of(event({"id": "c1", "model": "m", "choices": []}))) as model:
+        post_unreadable("httpx", f"{model.url}/v1/chat/completions", b"{}")
+    assert outcomes(sink) == [(None, None, None)]
+
+
+def test_failures_count_once_a_model_has_answered_at_that_path(sink):
+    refusal = document({"error": "no"}, 400)
+    with Scripted(refusal, wire.ollama_chat("hi", False), refusal) as model:
+        for _ in range(3):
+            httpx.post(f"{model.url}/api/chat", json=ASK)
+    assert outcomes(sink) == [(100, 7, None), (None, None, "http_400")]
+
+
+@each_library
+def test_a_redirect_counts_once_where_the_reply_decides(sink, post):
+    moved = document({}, 307, location="/ollama/api/chat")
+    with Scripted(moved, wire.ollama_chat("hi", False)) as model:
+        post(f"{model.url}/api/chat", ASK)
+    assert outcomes(sink) == [(100, 7, None)]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "content_type"),
+    [
+        ("GET", "/files/file-1/content", "application/json"),
+        ("GET", "/batches/batch_1", "application/json"),
+        ("GET", "/responses/resp_1", "application/json"),
+        ("POST", "/images/edits", "image/png"),
+    ],
+)
+def test_a_download_from_a_look_alike_path_is_not_kept(sink, method, path, content_type):
+    megabyte = 10**6
+    with Scripted(Answer([b'{"rows": "', *[b"x" * megabyte] * 30], content_type)) as other:
+        tracemalloc.start()
+        try:
+            with httpx.stream(method, other.url + path, content=iter([])) as response:
+                assert sum(map(len, response.iter_bytes())) > 30 * megabyte
+            _, peak_bytes = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert peak_bytes < 15 * megabyte
+    assert sink.spans() == []
+
+
+def read_into(response):
+    buffer, content = bytearray(7), b""
+    while size := response.readinto(buffer):
+        content += buffer[:size]
+    return content
+
+
+@pytest.mark.parametrize(
+    "read",
+    [lambda response: response.read(), b"".join, read_into],
+    ids=["whole", "lines", "into a buffer"],
+)
+@pytest.mark.parametrize("library", ["urllib", "requests"])
+def test_each_way_to_read_a_raw_response(sink, library, read):
+    with Scripted(stream_of(START, TEXT, END)) as model, tokencurve.session("s1"):
+        url = f"{model.url}/v1/messages"
+        if library == "urllib":
+            response = urllib.request.urlopen(url, json.dumps(ASK).encode())
+        else:
+            response = requests.post(url, json=ASK, stream=True).raw
+        with response:
+            assert read(response) == START + TEXT + END
+    assert outcomes(sink) == [WHOLE]
+    assert sink.calls()[0].session_id == "s1"
+
+
+def test_urllibs_error_keeps_its_body_and_shows_an_overflow(sink):
+    refusal = document({"error": "prompt is too long: 20 tokens > 10 maximum"}, 400)
+    with Scripted(refusal) as model:
+        with pytest.raises(urllib.error.HTTPError) as raised:
+            urllib.request.urlopen(f"{model.url}/v1/messages", json.dumps(ASK).encode())
+        with raised.value as error:
+            assert error.read() == refusal.pieces[0]
+    assert outcomes(sink) == [(None, None, "context_overflow")]
 
 
 def test_other_traffic_is_not_read_or_wrapped(sink):
@@ -157,6 +299,22 @@ def test_a_different_request_is_no_retry(sink):
             with tokencurve.session(session_id):
                 httpx.post(f"{model.url}/v1/messages", json=ASK | {"model": name})
     assert outcomes(sink) == [(None, None, "http_503")] * 3
+
+
+def test_the_same_request_from_a_later_thread_or_task_is_no_retry(sink):
+    async def in_tasks():
+        for _ in range(10):
+            await asyncio.create_task(httpx2.AsyncClient(transport=busy).post(url, json=ASK))
+            await asyncio.sleep(0)  # the loop lets go of the task, so its address is free again
+
+    busy, url = Canned(503), "https://api.anthropic.com/v1/messages"
+    for _ in range(10):
+        send = httpx2.Client(transport=busy).post
+        thread = threading.Thread(target=send, args=[url], kwargs={"json": ASK})
+        thread.start()
+        thread.join()
+    asyncio.run(in_tasks())
+    assert outcomes(sink) == [(None, None, "http_503")] * 20
 
 
 def test_endless_retries_still_show_as_failures(sink):
@@ -350,15 +508,16 @@ def test_each_way_to_read_aiohttps_stream(sink, style):
 
 
 @pytest.mark.parametrize("library", ["httpx", "requests"])
-def test_a_proxy_that_forwards_compressed_bytes_is_counted(sink, library):
-    with Scripted(compressed(START, END)) as model:
+@pytest.mark.parametrize("encoding", CODECS)
+def test_a_proxy_that_forwards_compressed_bytes_is_counted(sink, library, encoding):
+    with Scripted(compressed(START, END, encoding=encoding)) as model:
         url = f"{model.url}/v1/messages"
         if library == "httpx":
             with httpx.stream("POST", url, json=ASK) as response:
                 forwarded = b"".join(response.iter_raw())
         else:
             forwarded = requests.post(url, json=ASK, stream=True).raw.read()
-    assert gzip.decompress(forwarded) == START + END
+    assert CODECS[encoding].decompress(forwarded) == START + END
     assert outcomes(sink) == [WHOLE]
 
 
@@ -375,6 +534,7 @@ def post_to(url):
         ),
         ("https://api.mistral.ai/v1/conversations", "POST api.mistral.ai/v1/conversations"),
         ("https://api.cohere.com/v2/rerank", "reranking"),
+        ("https://api.voyageai.com/v1/multimodalembeddings", "POST api.voyageai.com/v1/"),
         ("https://api.cohere.com/v2/batches", "POST api.cohere.com/v2/batches"),
         ("https://api.openai.com/v1/audio/speech", "speech"),
         (
@@ -405,6 +565,8 @@ def test_what_a_provider_may_bill_is_reported(sink, caplog, url, named):
         "https://aiplatform.googleapis.com/v1/projects/p/locations/l/pipelineJobs",
         "https://bedrock-runtime.us-east-1.amazonaws.com/model/a.b/count-tokens",
         "https://api.cohere.com/v1/tokenize",
+        "https://api.moonshot.ai/v1/tokenizers/estimate-token-count",
+        "https://dashscope.aliyuncs.com/compatible-mode/v1/files",
         "https://storage.googleapis.com/anything",
         "https://vault.azure.com/anything",
         "https://example.com/v1/videos",

@@ -5,6 +5,7 @@ import gc
 import json
 
 import cohere
+import httpx2
 import ollama
 import pytest
 from botocore.exceptions import ClientError, EventStreamError
@@ -12,7 +13,7 @@ from mistralai.client import Mistral
 
 import tokencurve
 from tests.support import wire
-from tests.support.clients import attributes_of, aws_event, aws_frame, counts, drain
+from tests.support.clients import Canned, attributes_of, aws_event, aws_frame, counts, drain
 from tests.support.wire import AWS_EVENTS, BREAK, Answer, Scripted, bedrock_client, document
 from tokencurve.core import attributes
 from tokencurve.core.fingerprint import Fingerprint
@@ -299,6 +300,42 @@ def test_a_call_that_the_app_also_records_counts_once(sink, caplog):
         ("claude-sonnet-4-5", 7),
     ]
     assert "already counted" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("reported", "calls"),
+    [
+        ({"model": "gpt-5-mini"}, 1),
+        ({"model": "openai/gpt-5-mini-2025-08-07", "provider": "OpenAI", "response_id": "c1"}, 1),
+        ({"model": "gpt-5"}, 2),
+        ({"model": "gpt-5-mini-2026-01-15"}, 2),
+        ({"model": "gpt-5-mini-high"}, 2),
+        ({"model": "gpt-5-mini", "provider": "azure"}, 2),
+        ({"model": "gpt-5-mini", "response_id": "c2"}, 2),
+    ],
+)
+def test_record_is_dropped_only_for_the_very_same_call(sink, reported, calls):
+    usage = {"prompt_tokens": 100, "completion_tokens": 7}
+    client = httpx2.Client(
+        transport=Canned({"id": "c1", "model": "gpt-5-mini-2025-08-07", "usage": usage})
+    )
+    request = {"model": "gpt-5-mini", "messages": plain(TURNS)}
+    client.post("https://api.openai.com/v1/chat/completions", json=request)
+    tokencurve.record(**reported, input_tokens=100, output_tokens=7)
+    assert len(sink.calls()) == calls
+
+
+def test_calls_with_equal_counts_are_each_matched_by_their_own_model(sink):
+    with Scripted(wire.ollama_chat(SAID, False)) as model:
+        for name in ("gemma3:4b", "qwen3:8b"):
+            ollama.Client(model.url).chat(name, plain(TURNS))
+    for name in ("gemma3:27b", "gemma3:4b", "qwen3:8b"):
+        tokencurve.record(model=name, input_tokens=100, output_tokens=7)
+    assert [span.name for span in sink.spans()] == [
+        "chat gemma3:4b",
+        "chat qwen3:8b",
+        "chat gemma3:27b",
+    ]
 
 
 @pytest.mark.parametrize("said", ["latencyMs", "metrics", "eval_count", "meta"])

@@ -7,6 +7,7 @@ import json
 import logging
 import sqlite3
 import time
+import urllib.request
 from contextlib import closing, nullcontext
 
 import pytest
@@ -133,6 +134,15 @@ def make_calls_over_http():
         with Scripted(failure) as model:
             post(f"{model.url}/v1/messages?key={MARKER}", WIRE_REQUEST)
         made += 1
+    with Scripted(wire.openai_chat(SAID, False)) as model:
+        url, content = (
+            f"{model.url}/chat/completions?key={MARKER}",
+            json.dumps(WIRE_REQUEST).encode(),
+        )
+        for body in (content, iter([content])):
+            with urllib.request.urlopen(url, body) as response:
+                response.read()
+            made += 1
     refused = Answer([aws_event("validationException", {"message": SAID}, "exception")], AWS_EVENTS)
     with Scripted(wire.converse(SAID, True), refused, wire.invoke(SAID, False)) as model:
         client = bedrock_client(model.url)

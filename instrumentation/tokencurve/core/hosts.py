@@ -38,12 +38,22 @@ _SHARED_DOMAINS = (
     "cognitiveservices.azure.us",
     "api.cognitive.microsoft.com",
 )
-_MODEL_DOMAINS = tuple(f".{domain}" for domain in _BY_DOMAIN if domain not in _SHARED_DOMAINS)
+# It routes to many sellers, each with its own prices. A base URL may name one: /together/v1.
+_HUGGING_FACE = "router.huggingface.co"
+# Providers that go by their host's name.
+_OTHER_MODEL_DOMAINS = (
+    *("api.together.xyz", "api.together.ai", "api.fireworks.ai", "api.cerebras.ai"),
+    *("api.sambanova.ai", "api.deepinfra.com", "api.novita.ai", "integrate.api.nvidia.com"),
+    *("api.moonshot.ai", "api.moonshot.cn", "api.z.ai", "api.minimax.io", "api.voyageai.com"),
+    *("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "ai-gateway.vercel.sh"),
+    *("models.ai.azure.com", _HUGGING_FACE),
+)
+_MODEL_DOMAINS = tuple(
+    f".{domain}" for domain in (*_BY_DOMAIN, *_OTHER_MODEL_DOMAINS) if domain not in _SHARED_DOMAINS
+)
 _AWS_DOMAINS = (".amazonaws.com", ".api.aws")
 _BEDROCK_SERVICES = ("bedrock-runtime", "bedrock-agent-runtime", "bedrock-mantle")
 OLLAMA_PORT = 11434
-# It routes to many sellers, each with its own prices. A base URL may name one: /together/v1.
-_HUGGING_FACE = "router.huggingface.co"
 
 
 def serves_only_models(host: str) -> bool:

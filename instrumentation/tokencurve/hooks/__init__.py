@@ -9,6 +9,7 @@ from tokencurve.hooks import (
     litellm,
     openai,
     requests,
+    urllib,
     websockets,
 )
 
@@ -21,6 +22,7 @@ PATCHES = tuple(
         litellm,
         httpx,
         requests,
+        urllib,
         aiohttp,
         botocore,
         websockets,

@@ -30,7 +30,7 @@ class BatchFetch(Claim):
         if status != 200:
             return None
         self._body = Lines(self._read_line) if self._results_id else Body(None)
-        return Reader(self._body, headers, self._end)
+        return Reader(self._body, headers, self._end, may_be_download=True)
 
     def _end(self, _: BaseException | None) -> None:
         with guard:

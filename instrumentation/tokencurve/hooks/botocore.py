@@ -9,7 +9,7 @@ import inspect
 from typing import Any
 
 from tokencurve.core.guard import guard
-from tokencurve.hooks import exchange, urllib3_responses
+from tokencurve.hooks import exchange, raw_responses
 from tokencurve.hooks.exchange import Exchange
 from tokencurve.hooks.patching import Method, ModulePatches, Patch
 
@@ -38,7 +38,7 @@ def _wrap_make_request(original: Method) -> Method:
                     operation_model.has_event_stream_output or operation_model.has_streaming_output
                 )
                 if is_stream and response.status_code < 300:
-                    urllib3_responses.attach(reader, response.raw)
+                    raw_responses.attach(reader, response.raw)
                 else:
                     reader.read_whole(response.content)
         return result

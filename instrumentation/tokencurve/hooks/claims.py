@@ -9,12 +9,15 @@ from contextvars import ContextVar
 class Claim:
     """With a `path`, it covers only requests to that path."""
 
-    __slots__ = ("_token", "is_open", "path")
+    __slots__ = ("_token", "encloses_another", "is_open", "path")
 
     def __init__(self, path: str | None = None) -> None:
         self.path = path
+        self.is_open = self.encloses_another = False
 
     def __enter__(self) -> None:
+        if (outer := _current.get()) and outer.is_open:
+            outer.encloses_another = True
         self.is_open, self._token = True, _current.set(self)
 
     def __exit__(self, *_: object) -> None:

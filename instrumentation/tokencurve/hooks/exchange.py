@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Protocol
+from io import BytesIO
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote, urlsplit
 
 from tokencurve.core.attributes import HTTP_ERROR_PREFIX, OVERFLOW
@@ -20,11 +21,26 @@ from tokencurve.hooks.response_reader import Reader
 from tokencurve.hooks.routes import BatchRoute, Route
 from tokencurve.hooks.uncounted import report_uncounted
 from tokencurve.recording import calls, retries
-from tokencurve.recording.calls import Call
+from tokencurve.recording.calls import Call, Recorder
 
 # The user agents of libraries that talk to nothing but models.
-_MODEL_CLIENTS = r"(?i)openai|anthropic|google-genai|litellm|mistral|cohere|ollama|groq|^agents/"
+_MODEL_CLIENTS = (
+    r"(?i)openai|anthropic|google-genai|litellm|mistral|cohere|ollama|groq|ai-inference"
+    r"|^(agents|(async)?(together|cerebras|fireworks))/"
+)
 _AZURE_DEPLOYMENT = r"/deployments/([^/]+)/"
+_REPLY_TYPES = r"json|event-?stream|text/plain|^$"
+_REMEMBERED_ENDPOINTS = 1024
+
+
+class _Endpoint(NamedTuple):
+    host: str
+    port: int | None
+    path: str
+
+
+# Those where a reply has shown that a model answers, and under which instrument().
+_confirmed: dict[_Endpoint, Recorder] = {}
 
 
 class Exchange(Protocol):
@@ -83,16 +99,37 @@ def begin(
         results_id = unquote(match["id"]) if target.is_file else None
         return BatchFetch(recorder, host, port, results_id)
 
+    if isinstance(content, BytesIO):
+        content = content.getvalue()
     body = _request_body(content, match)
-    if not is_certain and not all(map(body.get, target.request_keys or ())):
+    has_all_keys = all(map(body.get, target.request_keys or ()))
+    if not (is_certain or has_all_keys or _may_be_call(target, body, content)):
         return None
     if target.runs_no_model and body and target.runs_no_model(body):
         return None
     call = target.start(recorder, host, port, body, path)
     call.may_be_recorded_again = True
-    unconfirmed_path = path if target.is_common_path and not is_certain else None
+    is_sure = is_certain or (has_all_keys and not target.is_common_path)
     may_be_resent = not (is_whole_call or target.is_poll)
-    return _ModelCall(call, target, unconfirmed_path, (url, content) if may_be_resent else None)
+    return _ModelCall(
+        call,
+        target,
+        doubted=None if is_sure else _Endpoint(host, port, path),
+        request=(url, content) if may_be_resent else None,
+        may_be_download=target.is_poll and not is_certain,
+    )
+
+
+def _may_be_call(route: Route, body: Json, content: object) -> bool:
+    """For a request that lacks some of the API's fields. If so, its reply will decide."""
+    if isinstance(content, bytes | bytearray):
+        is_readable = content[:8].isascii() and not content.startswith(b"--")  # gzip, or multipart
+    else:
+        is_readable = isinstance(content, str | dict)  # a proxy passes on a stream
+    if not is_readable:
+        return True
+    # A server with one model needs no `model`, and a stored `prompt` stands for all the fields.
+    return not route.is_common_path and any(map(body.get, (*(route.request_keys or ()), "prompt")))
 
 
 def _request_body(content: object, path: re.Match[str]) -> Json:
@@ -117,14 +154,21 @@ class _ModelCall(Claim):
         self,
         call: Call,
         route: Route,
-        unconfirmed_path: str | None,
+        *,
+        doubted: _Endpoint | None,
         request: tuple[str, object] | None,
+        may_be_download: bool,
     ) -> None:
-        """`request` is the URL and the content, by which a retry is known."""
+        """`doubted` is set if the request alone does not show that it is a call.
+
+        `request` is the URL and the content, by which a retry is known.
+        """
         # An app's own /api/chat may run in this process, and make real calls of its own.
-        super().__init__(unconfirmed_path)
+        super().__init__(doubted.path if doubted else None)
         self._call, self._route, self._request = call, route, request
-        self._needs_confirming = unconfirmed_path is not None
+        self._may_be_download = may_be_download
+        is_confirmed = doubted and _confirmed.get(doubted) is calls.recorder
+        self._unconfirmed = None if is_confirmed else doubted
         if request:
             retries.replace_failed_attempt(call, *request)
 
@@ -136,7 +180,7 @@ class _ModelCall(Claim):
             failure = classify_exception(error)
             status = failure.kind.removeprefix(HTTP_ERROR_PREFIX)
             may_pass = not status.isdecimal() or retries.may_be_retried(int(status))
-            if self._needs_confirming:
+            if self._unconfirmed or self._is_counted_inside():
                 self._call.discard()
             elif self._request and may_pass and isinstance(error, Exception):
                 retries.hold(self._call, *self._request, lambda: Reply.of_failure(failure))
@@ -144,14 +188,35 @@ class _ModelCall(Claim):
                 self._call.end(error=error)
 
     def on_response(self, status: int, headers: Mapping[str, str]) -> Reader | None:
-        if status < 300:
-            return response_reader.for_reply(
-                self._call, self._route, headers, needs_confirming=self._needs_confirming
-            )
-        if status < 400 or self._needs_confirming:  # a redirect is followed by the call itself
+        is_redirect = 300 <= status < 400  # it is followed by the call itself
+        may_confirm = status < 300 and re.search(_REPLY_TYPES, headers.get("content-type", ""))
+        if is_redirect or self._is_counted_inside() or (self._unconfirmed and not may_confirm):
             self._call.discard()
             return None
+        if status < 300:
+            return response_reader.for_reply(
+                self._call,
+                self._route,
+                headers,
+                confirm=self._confirm if self._unconfirmed else None,
+                may_be_download=self._may_be_download,
+            )
         return self._read_failure(status, headers)
+
+    def _is_counted_inside(self) -> bool:
+        """It was passed on to another path in this process, which its claim does not cover."""
+        return self.path is not None and self.encloses_another
+
+    def _confirm(self, reply: Reply) -> bool:
+        """Whether a model gave the reply. If so, the endpoint's failures count from now on."""
+        has_usage, is_named = reply.input_tokens is not None, reply.model and reply.response_id
+        if not (reply.format_is_confirmed or has_usage or is_named):
+            return False
+        if len(_confirmed) >= _REMEMBERED_ENDPOINTS:
+            _confirmed.clear()
+        if self._unconfirmed and calls.recorder:
+            _confirmed[self._unconfirmed] = calls.recorder
+        return True
 
     def _read_failure(self, status: int, headers: Mapping[str, str]) -> Reader:
         call, body = self._call, Body(None)

@@ -16,7 +16,8 @@ _FREE_RESOURCES = frozenset(
 _FREE_ACTIONS = frozenset(
     {
         *("count_tokens", "count-tokens", "countTokens", "computeTokens", "input_tokens"),
-        *("tokenize", "detokenize", "tokenize-text", "moderations", "models", "agents"),
+        *("tokenize", "detokenize", "tokenize-text", "tokenizer", "estimate-token-count"),
+        *("moderations", "models", "agents"),
         *("cancel", "archive", "hangup", "reject", "fetchPredictOperation"),
         *("show", "pull", "push", "copy", "create", "me"),  # Ollama
         *("batchGenerateContent", "asyncBatchEmbedContent"),  # counted when they are fetched
@@ -27,7 +28,7 @@ _FREE_AT = {
     "conversations": ("openai", "azure.ai.openai"),
     "batches": ("openai", "azure.ai.openai", "anthropic", "groq"),
 }
-_PREFIX = r"(/(api|openai|anthropic|v\d\w*))*/"
+_PREFIX = r"(/(api|openai|anthropic|inference|compatible-mode|paas|v\d\w*))*/"
 
 
 def is_free(provider: str, path: str) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tokencurve.core.guard import guard
-from tokencurve.hooks import exchange, urllib3_responses
+from tokencurve.hooks import exchange, raw_responses
 from tokencurve.hooks.exchange import Exchange
 from tokencurve.hooks.patching import Method, ModulePatches, Patch
 
@@ -26,7 +26,7 @@ def _wrap_send(original: Method) -> Method:
             headers = exchange.wanted_headers(response.headers)
             if reader := followed.on_response(response.status_code, headers):
                 if response._content is False:  # asking for `content` would read the stream
-                    urllib3_responses.attach(reader, response.raw)
+                    raw_responses.attach(reader, response.raw)
                 else:
                     reader.read_whole(response.content or b"")
         return response

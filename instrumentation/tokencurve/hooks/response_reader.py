@@ -1,11 +1,11 @@
 """Reads a response from its bytes as the app consumes them, whichever library delivers them."""
 
+import re
 import weakref
-import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from tokencurve.formats import bedrock_invoke, gateway_cache
+from tokencurve.formats import bedrock_invoke, compression, gateway_cache
 from tokencurve.formats.reply import Reply
 from tokencurve.formats.response_bodies import AwsEventStream, Body, EventStream, JsonLineStream
 from tokencurve.formats.stream_usage import UsageChunkFilter
@@ -19,8 +19,26 @@ HEADERS = (
     *gateway_cache.HEADERS,
     *bedrock_invoke.HEADERS,
 )
-_COMPRESSED_STARTS = (b"\x1f", b"\x78")  # gzip's and zlib's; no response of a model starts so
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+# An object of a batch API, a line of its results, or a stored response opens with one of these.
+_API_KEYS = re.compile(rb'"(object|model|custom_id|response|key|processing_status|createTime)"')
+_OPENING_BYTES = 4096
+
+
+class _OpeningCheck:
+    """Stops giving chunks to `add` if the first few show another kind of download."""
+
+    def __init__(self, add: Callable[[bytes], bytes]) -> None:
+        self._add, self._opening, self._is_wanted = add, b"", False
+
+    def add(self, chunk: bytes) -> bytes:
+        if not self._is_wanted:
+            if len(self._opening) >= _OPENING_BYTES:
+                return chunk
+            self._opening += chunk[:_OPENING_BYTES]
+            self._is_wanted = _API_KEYS.search(self._opening) is not None
+            if not self._is_wanted and len(self._opening) >= _OPENING_BYTES:
+                return chunk
+        return self._add(chunk)
 
 
 class Reader:
@@ -34,12 +52,15 @@ class Reader:
         *,
         on_chunk: Callable[[bytes], bool] | None = None,
         usage_filter: UsageChunkFilter | None = None,
+        may_be_download: bool = False,
     ) -> None:
         self.body, self.usage_filter = body, usage_filter
-        self.is_encoded = "content-encoding" in headers
+        self._encoding = headers.get("content-encoding", "")
+        self.is_encoded = bool(self._encoding)
         self._end: Callable[[BaseException | None], None] | None = end
         self._on_chunk = on_chunk
-        self._add = usage_filter.feed if usage_filter else body.add
+        self._add_to_body = _OpeningCheck(body.add).add if may_be_download else body.add
+        self._add = usage_filter.feed if usage_filter else self._add_to_body
         self._inflate: Callable[[bytes], bytes] | None = None
         # Takes a chunk, and returns the bytes that the app is to get in its place.
         self.pass_on = self._pass_on_first if on_chunk or self.is_encoded else self._add
@@ -49,14 +70,14 @@ class Reader:
             return chunk
         self.pass_on = self._pass_on_early
         # An app may ask for the bytes as they were sent, as a proxy does.
-        if self.is_encoded and chunk.startswith(_COMPRESSED_STARTS):
-            self._inflate = zlib.decompressobj(_GZIP_OR_ZLIB).decompress
+        if self.is_encoded:
+            self._inflate = compression.decoder_for(self._encoding, chunk)
         return self._pass_on_early(chunk)
 
     def _pass_on_early(self, chunk: bytes) -> bytes:
         decoded = b"" if self._inflate else chunk
         if self._inflate:
-            with suppress(zlib.error):
+            with suppress(Exception):  # each decoder has an error of its own
                 decoded = self._inflate(chunk)
         if self._on_chunk and not self._on_chunk(decoded):
             self._on_chunk = None
@@ -67,7 +88,7 @@ class Reader:
 
     def read_whole(self, content: bytes) -> None:
         """For a body that the library has already read and decoded."""
-        self.body.add(content)
+        self._add_to_body(content)
         self.finish()
 
     def finish(self, error: BaseException | None = None) -> None:
@@ -88,9 +109,10 @@ def for_reply(
     headers: Mapping[str, str],
     *,
     option: UsageOption | None = None,
-    needs_confirming: bool = False,
+    confirm: Callable[[Reply], bool] | None = None,
+    may_be_download: bool = False,
 ) -> Reader:
-    """Ends `call` with what a successful response says."""
+    """Ends `call` with what a successful response says, unless `confirm` rejects that."""
     if gateway_cache.is_replayed(headers):
         call.discard()
     body: Body
@@ -110,9 +132,9 @@ def for_reply(
         return route.read_reply(documents)
 
     def end(error: BaseException | None = None) -> None:
-        if not needs_confirming:
+        if confirm is None:
             call.end(lambda: read(error), error)
-        elif (reply := call.read_safely(lambda: read(error))).format_is_confirmed:
+        elif confirm(reply := call.read_safely(lambda: read(error))):
             call.end(lambda: reply, error)
         else:
             call.discard()
@@ -121,7 +143,14 @@ def for_reply(
         open_calls[call] = end
         body.on_complete = end if body.is_stream else None
     on_chunk = call.on_chunk if body.is_stream else None
-    return Reader(body, headers, end, on_chunk=on_chunk, usage_filter=usage_filter)
+    return Reader(
+        body,
+        headers,
+        end,
+        on_chunk=on_chunk,
+        usage_filter=usage_filter,
+        may_be_download=may_be_download,
+    )
 
 
 def _body_class(route: Route, content_type: str) -> type[Body]:

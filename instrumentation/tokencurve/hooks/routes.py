@@ -35,7 +35,7 @@ class Route(NamedTuple):
     read_reply: ReadReply
     read_prompt: Callable[[Json], Prompt | None] | None = None
     # What the body must hold for this to be a model call, if neither its host nor its client shows
-    # that. With None, nothing in the body is enough.
+    # that. If it cannot be read or holds only some, the reply decides. With None, neither does.
     request_keys: tuple[str, ...] | None = None
     is_common_path: bool = False  # apps use it for their own APIs, so the reply must confirm it
     provider: str | None = None  # at a host that names none
@@ -141,7 +141,9 @@ _ROUTES: dict[str, Target] = {
         "embeddings", openai_other.read_embeddings_reply, None, ("model", "input")
     ),
     "POST /decisions": Route("generate_content", _read_decision),
-    "POST /audio/transcriptions": Route("generate_content", openai_other.read_reply),
+    "POST /audio/transcriptions": Route(
+        "generate_content", openai_other.read_reply, None, ("model", "file")
+    ),
     "POST /images/(generations|edits|variations)": Route(
         "generate_content", openai_other.read_images_reply, None, ("model", "prompt")
     ),

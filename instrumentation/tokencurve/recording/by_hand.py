@@ -23,7 +23,7 @@ class _FinishedCall(Call):
         self._started_ns -= round(duration_seconds * 1e9)
 
     def is_counted_already(self, reply: Reply) -> bool:
-        return recent_calls.take(self._attributes, reply.input_tokens, reply.output_tokens)
+        return recent_calls.take(self._attributes, reply)
 
 
 def record(

@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import NamedTuple
@@ -79,7 +80,9 @@ def _key(url: str, content: object) -> Hashable:
             task = asyncio.current_task()
     digest = xxh3_64_intdigest(content if isinstance(content, bytes) else utf8(str(content)))
     session_id = current_scope.get().attributes.get(SESSION_ID)
-    return threading.get_ident(), id(task), session_id, url, digest
+    # Not its id, which the next thread or task takes over once this one has ended.
+    caller = weakref.ref(task or threading.current_thread())
+    return caller, session_id, url, digest
 
 
 def _start_expiry() -> None:

@@ -1,4 +1,4 @@
-"""Shows a Reader the bytes that the app reads from the raw response of requests or botocore.
+"""Shows a Reader the bytes that the app reads from a raw response of urllib3 or http.client.
 
 The response is given a subclass of its own class until it ends. Methods set on the object itself
 would refer back to it, and so keep an abandoned connection open until the next garbage collection.
@@ -41,6 +41,8 @@ def _tapped(base: type) -> type:
     wraps = {
         "read": _wrap_read,
         "read1": _wrap_read,
+        "readline": _wrap_read,
+        "readinto": _wrap_read,
         "stream": _wrap_stream,
         "read_chunked": _wrap_stream,
         "close": _wrap_close,
@@ -58,18 +60,21 @@ def _wrap_read(original: Method) -> Method:
             return original(self, *args, **kwargs)
         tap.reading = True
         try:
-            chunk = original(self, *args, **kwargs)
+            chunk = result = original(self, *args, **kwargs)
         except BaseException as error:
             _finish(self, error)
             raise
         tap.reading = False
         size = args[0] if args else kwargs.get("amt")
+        if original.__name__ == "readinto":
+            buffer = memoryview(args[0] if args else kwargs["b"]).cast("B")
+            size, chunk = len(buffer), bytes(buffer[: result or 0])
         if chunk:
             tap.reader.pass_on(chunk)
         has_read_all = original.__name__ == "read" and (size is None or size < 0)
         if has_read_all or (size != 0 and not chunk):
             _finish(self)
-        return chunk
+        return result
 
     return read
 
