@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import islice, takewhile
 from shutil import which
 from statistics import median
@@ -91,7 +92,6 @@ def strategies_page(connection, filters, by="strategy"):
 QUERIES = {
     "Overview": overview,
     "Spend": lambda *view: spend_page(*view, "service"),
-    "Spend by a tag": lambda *view: spend_page(*view, "tag:user"),
     "Sessions": lambda *view: sessions.build(*view, limit=100),
     "Cache": cache_page,
     "Headroom": headroom_page,
@@ -103,16 +103,36 @@ QUERIES = {
 }
 
 
-def time_queries(url, chosen=FILTERS):
+def milliseconds(url, query, *arguments):
     """The median of three, each on a new connection: only the system's file cache is warm."""
 
-    def once(query, filters):
+    def once():
         with closing(Database(url)) as database, database.reading() as connection:
-            return seconds_for(lambda: query(connection, filters))
+            return seconds_for(lambda: query(connection, *arguments))
 
+    return f"{median(once() for _ in range(3)) * 1000:.0f} ms"
+
+
+def time_queries(url, chosen=FILTERS):
     for page, query in QUERIES.items():
-        times = {n: median(once(query, filters) for _ in range(3)) for n, filters in chosen.items()}
-        show(f"Queries: {page}", ", ".join(f"{n} {s * 1000:.0f} ms" for n, s in times.items()))
+        times = (f"{name} {milliseconds(url, query, filters)}" for name, filters in chosen.items())
+        show(f"Queries: {page}", ", ".join(times))
+
+
+def time_spend_page(url):
+    """The traffic is steady, so only the last 20 days, against the 10 before, have changed."""
+    changed = Filters(parse_time("20d", "--since"))
+    for by, tags in [
+        *((by, ()) for by in ("service", "tag:customer", "tag:user", "tag:device")),
+        *((by, (("user", "u0"),)) for by in ("service", "tag:customer")),
+    ]:
+        views = [replace(each, tags=tags) for each in (Filters(), changed)]
+        times = [milliseconds(url, spend.build, views[0], [by], ZONE, 20)]
+        times += [milliseconds(url, spend_page, view, by) for view in views]
+        show(
+            f"Spend by {by} {dict(tags) or ''}",
+            "table {}, page {}, with a change {}".format(*times),
+        )
 
 
 @contextmanager
@@ -200,15 +220,16 @@ def time_commands(instance, calls, postgres):
         show("import", f"{calls / command(other, 'import', exported):,.0f} calls/s")
 
 
-def fill(instance, calls, plain):
-    bodies = traffic.batches(traffic.spans(calls, plain=plain), scope="other" if plain else SCOPE)
+def fill(instance, calls, plain, more_tags):
+    spans = traffic.spans(calls, plain=plain, more_tags=more_tags)
+    bodies = traffic.batches(spans, scope="other" if plain else SCOPE)
     for stored in range(0, calls, 10**6):
         count = min(calls - stored, 10**6)
         seconds = post(instance, islice(bodies, -(-count // 512)))
         show(f"Ingest, up to {stored + count:,} calls", f"{count / seconds:,.0f} calls/s")
 
 
-def main(calls, postgres, plain, queries_only):
+def main(calls, postgres, plain, more_tags, queries_only):
     with (
         Recorder() as hook,
         harness.product(postgres, f'alerts.notify = ["{hook.url}"]') as instance,
@@ -216,10 +237,12 @@ def main(calls, postgres, plain, queries_only):
         os.environ["TOKENCURVE_HOME"] = str(instance.home)
         show("First start", f"{seconds_for(lambda: instance.start('collect')):.2f} s")
         show("Idle memory", f"{memory_mb(instance.process.pid):.0f} MB")
-        fill(instance, calls, plain)
+        fill(instance, calls, plain, more_tags)
         if not postgres:
             show("Disk", f"{harness.disk_bytes(instance) / calls:.0f} bytes a call")
         time_queries(database_of(instance))
+        if more_tags:
+            time_spend_page(database_of(instance))
         if queries_only:
             return
         time_commands(instance, calls, postgres)
@@ -237,5 +260,6 @@ if __name__ == "__main__":
     parser = harness.parser(__doc__)
     parser.add_argument("--calls", type=int, default=1_000_000)
     parser.add_argument("--plain", action="store_true", help="spans with no fingerprints")
+    parser.add_argument("--more-tags", action="store_true", help="three tags, and time Spend")
     parser.add_argument("--queries-only", action="store_true", help="stop after the queries")
     main(**vars(parser.parse_args()))

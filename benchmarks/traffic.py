@@ -2,7 +2,7 @@
 
 import random
 import time
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
@@ -54,7 +54,14 @@ def _fingerprint(turn, system_changes):
     return fingerprint([f"m{n}" for n in range(2 * turn + 1)], f"rules {turn * system_changes}")
 
 
-def spans(count, *, turns=10, tagged=True, plain=False, users=1000, days=30, seed=1):
+@lru_cache(2 * _OPEN_SESSIONS)
+def _customer(session):
+    return int(50 * random.Random(session).random() ** 2)
+
+
+def spans(
+    count, *, turns=10, tagged=True, plain=False, users=1000, more_tags=False, days=30, seed=1
+):
     """Yields a service and a span. 50 sessions are open at once, and one turn in ten misses."""
     rng = random.Random(seed)
     width = min(_OPEN_SESSIONS, max(count // turns, 1))
@@ -86,6 +93,9 @@ def spans(count, *, turns=10, tagged=True, plain=False, users=1000, days=30, see
                 f"{attributes.TAG_PREFIX}user",
                 b"u%d" % (session % users if session // 4 % 2 else 0),
             )
+            if more_tags:  # 50 customers of uneven size, and a value for each session
+                own += _text(f"{attributes.TAG_PREFIX}customer", b"c%d" % _customer(session))
+                own += _text(f"{attributes.TAG_PREFIX}device", b"d%d" % session)
         else:
             before, keys[slot] = keys.get(slot, [])[: 4 * bool(turn)], [rng.randbytes(8)]
             links = Links(keys[slot], before, rng.randbytes(8))

@@ -47,6 +47,7 @@ def _experiment(began):
     yield span(began, session_id="chat-0", request_model="gpt-4.1", input_tokens=50)  # a side call
     yield span(began - 3 * 86_400, request_model="unlisted")
     yield span(began - 3 * 86_400, request_model="gpt-5", raw={"tokencurve.tag.plan": "pro"})
+    yield span(input_tokens=10)  # so that this month has a cost, even in its first minutes
 
 
 def _agents(began):
