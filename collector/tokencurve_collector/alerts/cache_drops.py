@@ -12,6 +12,7 @@ from tokencurve_collector.model.filters import TAG, Filters
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.model.periods import DAY_US, QUARTER_HOUR_US
 from tokencurve_collector.store.queries import cache, spend
+from tokencurve_collector.store.queries.names import tag_names
 from tokencurve_collector.store.schema import alerts
 
 _MIN_CALLS = 30  # follow-up calls in each period; with fewer, a ratio is mostly chance
@@ -81,7 +82,7 @@ def _miss_share(connection: Connection, filters: Filters) -> float:
 def _shared_tags(connection: Connection, filters: Filters) -> str | None:
     """Those that every matching call has, such as the team's."""
     calls, shared = spend.total(connection, filters, ["calls"]).calls, {}
-    for name in spend.tag_names(connection):
+    for name in tag_names(connection):
         for value in spend.largest(connection, filters, TAG + name, 1):
             if (
                 spend.total(connection, filters.narrowed(TAG + name, value), ["calls"]).calls

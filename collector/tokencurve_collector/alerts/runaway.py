@@ -15,6 +15,7 @@ from tokencurve_collector.model.filters import TAG, Filters
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.model.periods import DAY_US, HOUR_US
 from tokencurve_collector.store.queries import alerts, costs, spend
+from tokencurve_collector.store.queries.names import tag_names
 from tokencurve_collector.text.formatting import moment
 
 KIND = "runaway"
@@ -64,7 +65,7 @@ def _suspects(connection: Connection, start_us: int) -> Iterator[Suspect]:
     starts_us = range(start_us - 7 * DAY_US, start_us + 1, DAY_US)
     edges_us = [edge for each in starts_us for edge in (each, each + HOUR_US)]
     whole = costs.over_time(connection, _LIVE, edges_us)
-    for name in ("service", "model", *(TAG + tag for tag in spend.tag_names(connection))):
+    for name in ("service", "model", *(TAG + tag for tag in tag_names(connection))):
         values = spend.largest(connection, hour, name, _SUSPECTS_PER_NAME)
         for value, own in costs.of_values(connection, _LIVE, edges_us, name, values).items():
             yield Suspect(name, value, own[-1], _usual_share(own[:-1], whole[:-1]))

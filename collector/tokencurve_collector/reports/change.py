@@ -20,6 +20,7 @@ from tokencurve_collector.reports.common.causes import FACTORS, Causes
 from tokencurve_collector.reports.common.report import Report, Row, Table, present
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend
+from tokencurve_collector.store.queries.names import tag_names
 from tokencurve_collector.text import formatting
 from tokencurve_collector.text.formatting import percent, usd
 
@@ -143,7 +144,7 @@ def _tags_to_search(
     connection: Connection, both: Filters, wanted: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """Those that are wanted or quick to read, and then the others."""
-    names = [TAG + tag for tag in spend.tag_names(connection) if tag not in dict(both.tags)]
+    names = [TAG + tag for tag in tag_names(connection) if tag not in dict(both.tags)]
     sizes = {name: spend.rows_to_group(connection, both, name, _MAX_TAG_ROWS + 1) for name in names}
     names = sorted(filter(sizes.get, names), key=lambda name: sizes[name])
     rows = accumulate(sizes[name] for name in names)

@@ -19,6 +19,7 @@ from tokencurve_collector.reports.common import sentences
 from tokencurve_collector.reports.common.report import Report, Row, Table, present
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import alerts, spend
+from tokencurve_collector.store.queries.names import recent_values
 from tokencurve_collector.store.queries.sums import COST_FIELDS
 from tokencurve_collector.text.formatting import counted, usd
 
@@ -164,7 +165,7 @@ def _values(connection: Connection, calls: Filters, tag: str) -> list[str]:
     if spend.rows_to_group(connection, calls, TAG + tag, _MAX_RANKED_ROWS) < _MAX_RANKED_ROWS:
         return spend.largest(connection, calls, TAG + tag, _VALUES_SHOWN)
     alerted = alerts.budget_values(connection, tag, calls.since_us or 0)
-    return sorted({*alerted, *spend.recent_values(connection, calls, tag, _VALUES_SHOWN)})
+    return sorted({*alerted, *recent_values(connection, calls, tag, _VALUES_SHOWN)})
 
 
 def _for_chosen_value(budget: Budget, filters: Filters) -> Budget:

@@ -17,7 +17,8 @@ from tokencurve_collector.model.totals import Totals
 from tokencurve_collector.reports.common import advice, config_hints, sentences
 from tokencurve_collector.reports.common.report import Report, Row, Table, present
 from tokencurve_collector.store.database import Connection
-from tokencurve_collector.store.queries import calls, sessions, spend
+from tokencurve_collector.store.queries import calls, sessions
+from tokencurve_collector.store.queries.names import known_names
 from tokencurve_collector.text.formatting import percent, turns_left_clause
 
 _MAX_ADVICE = 2
@@ -145,7 +146,7 @@ def build(
 
 def find(connection: Connection, session_id: str, service: str | None) -> Session:
     """The service is needed only if several have a session with this id."""
-    services = [service] if service else spend.known_names(connection, "service")
+    services = [service] if service else known_names(connection, "service")
     found = [each for name in services if (each := sessions.get(connection, name, session_id))]
     if not found:
         raise UserError(f"There is no session {session_id!r}: see `tokencurve report sessions`.")

@@ -14,6 +14,7 @@ from tokencurve_collector.reports.common.report import Report, Row, Table, prese
 from tokencurve_collector.reports.common.timeline import Timeline, timeline
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend
+from tokencurve_collector.store.queries.names import tag_names
 from tokencurve_collector.store.queries.sums import COST_FIELDS
 from tokencurve_collector.text.formatting import percent
 
@@ -40,7 +41,7 @@ class SpendReport(Report):
 
 def choices(connection: Connection) -> list[str]:
     """What the calls can be grouped by."""
-    return [*NAMES, *(TAG + name for name in spend.tag_names(connection)), *PERIODS]
+    return [*NAMES, *(TAG + name for name in tag_names(connection)), *PERIODS]
 
 
 def parse_by(given: str | None) -> list[str]:
@@ -179,7 +180,7 @@ def _unnamed(connection: Connection, name: str, groups: list[Group], whole: Tota
         return f"{without.calls:,} of them, costing {sentences.cost(without)}, {verb} no {what}."
     if not name.startswith(TAG):
         return f"None of them names its {what}."
-    tags = spend.tag_names(connection)
+    tags = tag_names(connection)
     return f"None of them has the tag {what!r}. " + (
         f"Tags in use: {', '.join(tags)}." if tags else _HOW_TO_TAG
     )

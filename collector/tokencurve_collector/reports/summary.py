@@ -15,6 +15,7 @@ from tokencurve_collector.reports.common.report import Report, Row, Table, prese
 from tokencurve_collector.reports.common.timeline import Timeline, timeline
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import cache, sessions, spend, status
+from tokencurve_collector.store.queries.names import price_entries
 from tokencurve_collector.store.queries.sums import COST_FIELDS
 from tokencurve_collector.text.formatting import counted
 
@@ -107,7 +108,7 @@ def cost_over_time(connection: Connection, filters: Filters, zone: tzinfo) -> Ti
 
 
 def _rows(connection: Connection, groups: list[Group]) -> list[Row]:
-    entries = spend.price_entries(connection)
+    entries = price_entries(connection)
     rows: list[Row] = []
     for group in groups:
         matched = entries.get((group.names["service"], group.names["model"]), [])

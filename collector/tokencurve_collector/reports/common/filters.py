@@ -10,7 +10,7 @@ from tokencurve_collector.errors import UserError
 from tokencurve_collector.model import periods
 from tokencurve_collector.model.filters import Filters, Name
 from tokencurve_collector.store.database import Connection
-from tokencurve_collector.store.queries import spend
+from tokencurve_collector.store.queries.names import known_names, recent_values, tag_names
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _LATEST_US = periods.microseconds(datetime(9000, 1, 1, tzinfo=UTC))
@@ -109,13 +109,13 @@ def parse_zone(given: str | None) -> tzinfo:
 
 def choices(connection: Connection, name: Name) -> list[str]:
     """The services, models and so on that have calls."""
-    return spend.known_names(connection, name)
+    return known_names(connection, name)
 
 
 def tag_choices(connection: Connection, filters: Filters) -> list[str]:
     """Tags to offer, as name=value: the costliest of the range's last days."""
     return [
         format_tag(name, value)
-        for name in spend.tag_names(connection)[:_OFFERED_TAGS]
-        for value in sorted(spend.recent_values(connection, filters, name, _OFFERED_VALUES))
+        for name in tag_names(connection)[:_OFFERED_TAGS]
+        for value in sorted(recent_values(connection, filters, name, _OFFERED_VALUES))
     ]

@@ -14,14 +14,14 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from tokencurve.core.attributes import label
-from tokencurve_collector.model import periods, slices
-from tokencurve_collector.model.filters import TAG, Filters, Name
+from tokencurve_collector.model import periods
+from tokencurve_collector.model.filters import TAG, Filters
 from tokencurve_collector.model.group import OTHERS, Group, costliest_first
-from tokencurve_collector.model.periods import DAY_US, QUARTER_HOUR_US
+from tokencurve_collector.model.periods import QUARTER_HOUR_US
 from tokencurve_collector.model.totals import TOTAL_NAMES, Totals
 from tokencurve_collector.store.queries import buckets
 from tokencurve_collector.store.queries.buckets import Selection
-from tokencurve_collector.store.queries.filters import Conditions
+from tokencurve_collector.store.queries.names import has_more_values
 from tokencurve_collector.store.queries.sums import cost_nano
 from tokencurve_collector.store.schema import buckets as table
 from tokencurve_collector.store.schema import series
@@ -30,9 +30,6 @@ from tokencurve_collector.store.schema import series
 Shown = Mapping[str, Collection[str]]
 # The sums of each group, by the number of its period and then its value of each name.
 _Sums = dict[tuple[Any, ...], list[int]]
-
-_MAX_TAG_NAMES = 200
-_ROWS_SEARCHED_FOR_VALUES = 5000
 
 
 def total(connection: Connection, filters: Filters, fields: Sequence[str] = TOTAL_NAMES) -> Totals:
@@ -148,22 +145,12 @@ def costliest_values(
     connection: Connection, filters: Filters, names: Iterable[str], limit: int
 ) -> Shown:
     """To show, of each tag among `names` that has more than `limit` values in the range."""
-    shown = {}
-    for name in filter(lambda name: name.startswith(TAG), names):
-        values = select(table.c.value_key).where(*_days_of(_stored(name), filters))
-        few = values.distinct().limit(limit + 1).subquery()
-        if (connection.scalar(select(func.count()).select_from(few)) or 0) > limit:
-            shown[name] = set(largest(connection, filters, name, limit))
-    return shown
-
-
-def _days_of(slice_name: str, filters: Filters) -> Conditions:
-    since_us, until_us = buckets.ends_of(filters)
-    return [
-        table.c.slice == slice_name,
-        table.c.minutes == slices.DAY_MINUTES,
-        table.c.start_us.between(since_us - DAY_US + 1, until_us - 1),
-    ]
+    return {
+        name: set(largest(connection, filters, name, limit))
+        for name in names
+        if name.startswith(TAG)
+        and has_more_values(connection, filters, name.removeprefix(TAG), limit)
+    }
 
 
 def rows_to_group(connection: Connection, filters: Filters, name: str, most: int) -> int:
@@ -189,47 +176,6 @@ def time_span(connection: Connection, filters: Filters) -> tuple[int, int] | Non
     if first_us is None:
         return None
     return within(first_us)[0], within(last_us)[1] + QUARTER_HOUR_US
-
-
-def known_names(connection: Connection, name: Name) -> list[str]:
-    column = series.c[name]
-    return sorted(connection.scalars(select(column).where(column.is_not(None)).distinct()))
-
-
-def tag_names(connection: Connection) -> list[str]:
-    """Each is one look-up in the table's key."""
-    found: list[str] = []
-    later = table.c.slice >= slices.HAS_TAG
-    while len(found) < _MAX_TAG_NAMES:
-        after = connection.scalar(select(func.min(table.c.slice)).where(later)) or ""
-        if not after.startswith(slices.HAS_TAG):
-            break
-        found.append(after.removeprefix(slices.HAS_TAG))
-        later = table.c.slice > after
-    return sorted(found)
-
-
-def recent_values(connection: Connection, filters: Filters, tag: str, limit: int) -> list[str]:
-    """A tag's costliest values in the last days of the range. Quick, however many it has."""
-    latest = (
-        select(table.c.value, cost_nano(table).label("cost"))
-        .where(*_days_of(TAG + tag, filters))
-        .order_by(table.c.start_us.desc())
-        .limit(_ROWS_SEARCHED_FOR_VALUES)
-        .subquery()
-    )
-    query = select(latest.c.value).group_by(latest.c.value)
-    return list(connection.scalars(query.order_by(func.sum(latest.c.cost).desc()).limit(limit)))
-
-
-def price_entries(connection: Connection) -> dict[tuple[str | None, str | None], list[str]]:
-    """The entries of the price list that calls matched, by service and model."""
-    found = defaultdict(list)
-    columns = series.c["service", "model", "price_entry"]
-    query = select(*columns).where(series.c.price_entry.is_not(None)).distinct().order_by(*columns)
-    for row in connection.execute(query):
-        found[row.service, row.model].append(row.price_entry)
-    return dict(found)
 
 
 def stored_calls(connection: Connection) -> int:
