@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from datetime import date, timedelta
+from typing import Any
 from urllib.parse import urlencode
 
 import streamlit as st
 
 from tokencurve_collector.errors import UserError
-from tokencurve_collector.model.filters import NAMES, TAG, Filters, Name
+from tokencurve_collector.model.filters import FILTERED_NAMES, TAG, Filters, filter_of
 from tokencurve_collector.reports.common import filters
 from tokencurve_collector.reports.common.data_source import Connection
+from tokencurve_collector.text.tag_syntax import format_tag, parse_tags
 from tokencurve_dashboard import url_parameters
 from tokencurve_dashboard.controls import viewer_zone, with_url_value
 
 _ALL_TIME = "All time"
 _RANGES = ("1h", "24h", "7d", "30d", "This month", "Last month", _ALL_TIME)
 _OPTIONS = ("the URL parameter 'since'", "the URL parameter 'until'")
-_PLACEHOLDERS: dict[Name, str] = {
+_PLACEHOLDERS = {
     "service": "All services",
     "model": "All models",
     "strategy": "All strategies",
@@ -35,7 +37,7 @@ def _check_time(name: str, value: str) -> None:
 PARAMETERS: dict[str, url_parameters.Check] = {
     "since": _check_time,
     "until": _check_time,
-    **dict.fromkeys(NAMES, url_parameters.any_text),
+    **dict.fromkeys(FILTERED_NAMES, url_parameters.any_text),
     "tag": url_parameters.any_text,  # it can also be typed, so `draw` checks it
 }
 
@@ -43,7 +45,7 @@ PARAMETERS: dict[str, url_parameters.Check] = {
 def draw(connection: Connection) -> Filters:
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
         since_us, until_us = _time_range()
-        names = {name: _name_filter(connection, name) for name in NAMES}
+        names: dict[str, Any] = {name: _name_filter(connection, name) for name in FILTERED_NAMES}
         offered = filters.tag_choices(connection, Filters(since_us, until_us))
         tags = st.multiselect(
             "Tags",
@@ -55,22 +57,16 @@ def draw(connection: Connection) -> Filters:
             label_visibility="collapsed",
             width="stretch" if st.query_params.get("tag") else _WIDTH,
         )
-    chosen = Filters(since_us, until_us, tags=filters.parse_tags(filter(str.strip, tags)))
-    for name, value in names.items():
-        chosen = chosen.narrowed(name, value) if value else chosen
-    return chosen
+    return Filters(since_us, until_us, tags=parse_tags(filter(str.strip, tags)), **names)
 
 
 def _time_range() -> tuple[int | None, int | None]:
-    # Streamlit matches a URL against the labels, where this-month is "This month".
-    given = st.query_params.get("since", "")
-    for label in _RANGES:
-        if label != given and filters.range_name(label) == given:
-            st.session_state["since"] = given = label
-    ranges = dict.fromkeys([*_RANGES, st.session_state.get("since") or given])
+    # Streamlit matches a URL against the labels, so last-month in a URL stands in for "Last month".
+    given = st.session_state.get("since") or st.query_params.get("since") or _ALL_TIME
+    ranges = [given if filters.range_name(label) == given else label for label in _RANGES]
     since = st.segmented_control(
         "Time range",
-        list(filter(None, ranges)),
+        list(dict.fromkeys([*ranges, given])),
         default=_ALL_TIME,
         required=True,
         key="since",
@@ -78,11 +74,18 @@ def _time_range() -> tuple[int | None, int | None]:
         on_change=lambda: st.session_state.update(until=""),
         label_visibility="collapsed",
     )
-    until = ""
-    if st.session_state.get("until", st.query_params.get("until")):
+    # It is hidden while empty, and not left out, since only a drawn widget keeps the URL in step.
+    with st.container(
+        horizontal=True, vertical_alignment="center", width="content", gap="xsmall", key="range-end"
+    ):
         st.html('<span class="tc-note">and before</span>', width="content")
         until = st.text_input(
-            "Before", key="until", bind="query-params", label_visibility="collapsed", width=108
+            "Before",
+            placeholder=" ",
+            key="until",
+            bind="query-params",
+            label_visibility="collapsed",
+            width=108,
         )
     with st.popover("Dates", type="tertiary"):
         st.date_input("The first and the last day", [], key="dates", on_change=_use_dates)
@@ -93,13 +96,10 @@ def _time_range() -> tuple[int | None, int | None]:
 def _use_dates() -> None:
     days: Sequence[date] = st.session_state["dates"]
     if len(days) == 2:
-        st.session_state["since"] = str(days[0])
-        # A widget that is not drawn yet takes its value from the URL, and would not put one there.
-        place = st.session_state if "until" in st.session_state else st.query_params
-        place["until"] = str(days[1] + timedelta(days=1))
+        st.session_state.update(since=str(days[0]), until=str(days[1] + timedelta(days=1)))
 
 
-def _name_filter(connection: Connection, name: Name) -> str | None:
+def _name_filter(connection: Connection, name: str) -> str | None:
     """The rarer filters take no room until a link sets one."""
     if name not in _PLACEHOLDERS and not st.query_params.get(name):
         return None
@@ -122,9 +122,9 @@ def link(path: str, *groups: tuple[str, str], **changes: str | None) -> str:
         del given["since"]
     for name, value in groups:
         if name.startswith(TAG):
-            tag = filters.format_tag(name.removeprefix(TAG), value)
+            tag = format_tag(name.removeprefix(TAG), value)
             given["tag"] = list(dict.fromkeys([*(given["tag"] or ()), tag]))
         else:
-            given[name] = value
+            given[filter_of(name)] = value
     query = {name: value for name, value in (given | changes).items() if value}
     return f"./{path}?{urlencode(query, doseq=True)}"

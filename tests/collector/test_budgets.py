@@ -51,7 +51,7 @@ def test_a_days_forecast_knows_when_in_the_day_the_spend_comes(spending):
     assert spending.events(**budget(10, "day", service="evenings", forecast=False)) == []
     [event] = spending.events(**budget(10, "day", service="evenings"))
     assert (event["kind"], event["forecast_usd"]) == ("daily_forecast", 16)
-    assert event["link"] == "/spend?since=24h&service=evenings"
+    assert event["link"] == "/spend?since=today&service=evenings"
 
 
 def test_days_and_months_are_those_of_the_time_zone(spending):

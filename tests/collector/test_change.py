@@ -9,8 +9,12 @@ import pytest
 from tests.support.spans import DECEMBER_FIRST, exported, received, span, write
 from tests.support.tagged import START, store_tagged
 from tokencurve_collector.analysis.drivers import step_in
+from tokencurve_collector.ingest import maintenance
+from tokencurve_collector.ingest.writer import Writer
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.reports import change, summary
+from tokencurve_collector.reports.common import driver_search
+from tokencurve_collector.reports.common.filters import parse_time
 from tokencurve_collector.store.database import Database
 
 DAY = 86_400
@@ -104,6 +108,109 @@ def test_writes_that_are_never_read_are_not_called_a_lower_hit_ratio(sqlite):
     assert headline.endswith("(25%) on the period before: $0.000250 from more cache writes.")
 
 
+def calls(count, day, model="gpt-4o", tokens=10_000, hours=0, **tags):
+    """Each costs $0.025 by default. They are spread over `hours`."""
+    raw = {f"tokencurve.tag.{name}": value for name, value in ({"env": "prod"} | tags).items()}
+    times = (DECEMBER_FIRST + day * DAY + hours * 3600 * n / count for n in range(count))
+    return [span(at, raw=raw, request_model=model, input_tokens=tokens) for at in times]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "elsewhere", "cause"),
+    [
+        pytest.param(
+            calls(20, 3),
+            calls(20, 10),
+            calls(20, 10) + calls(100, 10, "gpt-4o-mini", 200),
+            "$0.503 from more calls in bot",
+            id="a new service's many cheap calls",
+        ),
+        pytest.param(
+            calls(20, 3, "gpt-4o-2024-08-06"),
+            calls(20, 10, "gpt-4o-2024-11-20", 30_000),
+            [],
+            "$1.00 from longer prompts",
+            id="another snapshot at the same price",
+        ),
+        pytest.param(
+            calls(20, 3, customer="a") + calls(20, 3, customer="b"),
+            calls(80, 10, customer="a") + calls(5, 10, customer="c"),
+            [],
+            "from more calls, mostly customer=a",
+            id="one customer grows and another leaves",
+        ),
+        pytest.param(
+            calls(20, 3, customer="a") + calls(20, 3, customer="b"),
+            calls(20, 10, hours=9, customer="a") + calls(50, 10, hours=9, customer="c"),
+            [],
+            "from more calls, mostly customer=c",
+            id="a new customer, while another leaves",
+        ),
+        pytest.param(
+            calls(20, 3),
+            calls(20, 10) + calls(40, 10, "gpt-4o-mini", 200),
+            [],
+            ": $0.00120 from more calls.",
+            id="cheap calls cost what they cost",
+        ),
+        pytest.param(
+            calls(20, 3),
+            calls(20, 10) + calls(40, 10, tokens=0),
+            [],
+            "Unchanged on the period before.",
+            id="calls that used nothing",
+        ),
+        pytest.param(
+            calls(20, 3),
+            calls(20, 10, "unlisted"),
+            [],
+            "$0.500 from more calls having no known price",
+            id="an unpriced model is no saving",
+        ),
+        pytest.param(
+            calls(20, 3),
+            calls(25, 10, customer="a") + calls(15, 10, customer="b"),
+            [],
+            ": $0.500 from more calls.",
+            id="a tag that is new",
+        ),
+    ],
+)
+def test_the_sentence_is_true(sqlite, before, after, elsewhere, cause):
+    write(sqlite, received(before + after))
+    write(sqlite, received(elsewhere, "bot"))
+    with sqlite.reading() as connection:
+        report = change.build(connection, SECOND_WEEK)
+    assert cause in report.headline
+    assert ";" not in report.headline
+    assert "tag:env" not in [row["by"] for row in report.table.rows]
+
+
+def test_pruned_values_are_no_driver(sqlite):
+    write(sqlite, received(calls(20, 3, user="a") + calls(40, 10, user="a")))
+    maintenance.prune(sqlite, Writer(sqlite).policy, SECOND_WEEK.since_us, tags=["user"])
+    with sqlite.reading() as connection:
+        assert change.build(connection, SECOND_WEEK).table.rows == []
+
+
+@pytest.mark.parametrize(
+    ("since", "earlier"),
+    [
+        ("1h", ("01-04T14:15", "01-04T15:15")),
+        ("today", ("01-03T00:00", "01-03T16:15")),
+        ("this-month", ("12-01T00:00", "12-04T16:30")),
+    ],
+)
+def test_a_running_period_is_compared_with_as_much_of_the_one_before(
+    sqlite, monkeypatch, since, earlier
+):
+    now = datetime(2027, 1, 4, 16, 16, tzinfo=UTC)
+    monkeypatch.setattr("time.time_ns", lambda: int(now.timestamp()) * 10**9)
+    with sqlite.reading() as connection:
+        found = change.build(connection, Filters(parse_time(since, "since"))).to_json()
+    assert (found["previous_since"][5:16], found["previous_until"][5:16]) == earlier
+
+
 def test_a_harmless_release_is_not_blamed_for_growth(sqlite):
     report = explained(sqlite, only("release", "1", copies=2, release="2"))
     assert report.headline.endswith(" from more calls.")
@@ -127,7 +234,7 @@ def test_causes_that_pull_against_each_other_are_both_told(sqlite):
 
 
 def test_a_tag_too_large_to_search_is_named_and_can_be_asked_for(sqlite, monkeypatch):
-    monkeypatch.setattr(change, "_MAX_TAG_ROWS", 50)
+    monkeypatch.setattr(driver_search, "_MAX_TAG_ROWS", 50)
     report = explained(sqlite, only("customer", "c1", copies=3))
     assert (report.table.rows, report.footnote.endswith(": customer.")) == ([], True)
     with sqlite.reading() as connection:
@@ -144,10 +251,13 @@ def test_worked_by_hand(sqlite):
     with sqlite.reading() as connection:
         report = change.build(connection, SECOND_WEEK)
         assert summary.build(connection, SECOND_WEEK).trend == report.headline
-    # Two more calls at the mean of $0.15 and $0.30, and $0.15 more on the mean of two calls.
-    assert {k: v for k, v in report.factors_usd.items() if v} == {"calls": 0.45, "prompt_size": 0.3}
+    # Two more calls at $0.2625, which is the mean of all four. The rest is from their size.
+    assert {k: v for k, v in report.factors_usd.items() if v} == {
+        "calls": 0.525,
+        "prompt_size": 0.225,
+    }
     assert report.headline.startswith(
-        "Up $0.750 (500%) on the period before: $0.450 from more calls;"
+        "Up $0.750 (500%) on the period before: $0.525 from more calls;"
     )
 
 

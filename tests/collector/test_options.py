@@ -18,6 +18,7 @@ FILTERS = {
     "--service": "other",
     "--model": "other",
     "--strategy": "other",
+    "--served-model": "other",
     "--provider": "other",
     "--agent": "other",
     "--tag": "plan=other",

@@ -19,10 +19,11 @@ from tokencurve_collector.ingest.writer import Writer
 from tokencurve_collector.model import periods
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.reports import export, sessions, spend
-from tokencurve_collector.reports.common.filters import format_tag, parse_range, parse_tags
+from tokencurve_collector.reports.common.filters import parse_range
 from tokencurve_collector.store import schema
 from tokencurve_collector.store.database import Database, alembic_config
 from tokencurve_collector.store.queries import cache
+from tokencurve_collector.text.tag_syntax import format_tag, parse_tags
 
 ZONES = [UTC, *map(ZoneInfo, ["America/New_York", "Asia/Kathmandu", "Pacific/Kiritimati"])]
 GROUPS = [*NAMES, *(f"tag:{name}" for name in TAGS), "tag:unused"]
@@ -213,6 +214,21 @@ def test_each_call_of_a_session_counts_under_its_own_tag(store):
     ]
     assert run_json("report", "--tag=feature=title")["cost_usd"] == 0.015
     assert "Tags in use: feature." in run("report", "spend", "--by=tag:featrue")
+
+
+def test_a_models_group_is_selected_exactly(store):
+    store(span(START, session_id="a"), span(START, session_id="b", response_model="gpt-4o-mini-1"))
+    assert run_json("report", "--model=gpt-4o-mini")["calls"] == 2
+    assert run_json("report", "--served-model=gpt-4o-mini")["calls"] == 1
+    [session] = run_json("report", "sessions", "--served-model=gpt-4o-mini")
+    assert session["session_id"] == "a"
+
+
+def test_a_tags_name_may_have_a_comma_or_be_model(store):
+    store(tagged(START, **{"a,b": "1", "model": "x"}))
+    assert run("report", "spend", "--by=tag:a,b,tag:model").startswith(
+        "All of the $0.150 is in one group, a,b=1 with tag:model=x."
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,13 @@ from websockets.sync.client import connect
 from tests.support.pages import lead, visit
 from tests.support.servers import Product
 from tests.support.showcase import store_showcase
-from tokencurve_collector.model.filters import NAMES
+from tokencurve_collector.model.filters import FILTERED_NAMES
 from tokencurve_dashboard.filter_bar import PARAMETERS as FILTER_PARAMETERS
 from tokencurve_dashboard.navigation import PAGES
 
 # For each parameter, a value that changes what its page says about the showcase, and any other
 # parameters that it needs.
-FILTERS = {name: ("other", {}) for name in NAMES} | {
+FILTERS = {name: ("other", {}) for name in FILTERED_NAMES} | {
     "until": ("2020-01-01", {}),
     "since": ("2999-01-01", {}),
     "tag": ("plan=other", {}),
@@ -98,7 +98,7 @@ def test_a_parameter_changes_its_page_or_is_refused(dashboard, path):
         ("overview?until=soon", "'soon' is not a time: give the URL parameter 'until'"),
         ("overview?since=1d&until=2d", "'since' is later than the URL parameter 'until'"),
         ("spend?by=plan", "or a tag as tag:plan"),
-        ("spend?by=day&then=week", "one may be a time"),
+        ("spend?by=day&then=week", "only one time"),
         ("overview?since=", "'' is not a time"),
         ("overview?service=a&service=b", "'service' can be given only once"),
         ("sessions?sort=fill", "'sort' cannot be 'fill': it takes Costliest, Latest, Fullest"),

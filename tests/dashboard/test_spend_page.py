@@ -58,11 +58,12 @@ def has_query(page, **wanted):
 def test_a_click_on_a_group_filters_by_it(dashboard, page):
     page.goto(f"{dashboard.dashboard_url}/spend?by=tag:customer&since=this-month")
     expect(lead(page)).to_have_text("The costliest is customer=acme, at $9.00 of $12.00 (75%).")
+    has_query(page, by=["tag:customer"], since=["this-month"])
     assert [sum(trace["y"]) for trace in drawn(page)["traces"]] == [9, 3]
 
     page.locator(".tc-chart .point path").first.click(force=True)
     expect(lead(page)).to_contain_text("model=gpt-4o-mini, at $6.00 of $9.00")
-    has_query(page, since=["This month"], tag=["customer=acme"], by=["model"])
+    has_query(page, since=["this-month"], tag=["customer=acme"], by=["model"])
     page.get_by_role("link", name="gpt-4.1", exact=True).click()
     expect(lead(page)).to_contain_text("All of the $3.00")
     visit(page, "Overview")
@@ -114,7 +115,15 @@ def test_any_days_can_be_picked_from_a_calendar(dashboard, page):
         page.locator(".tc-lead").first.click()
 
     page.goto(f"{dashboard.dashboard_url}/")
+    expect(lead(page)).to_be_visible()
+    expect(page.get_by_text("and before")).to_be_hidden()
     pick(1, 27)
+    for _ in range(2):  # the range outlasts a live refresh
+        said = lead(page).inner_text()
+        with closing(Database(f"sqlite:///{dashboard.home / 'tokencurve.db'}")) as database:
+            write(database, received([call(MONTH.timestamp(), 0)]))
+        expect(lead(page)).not_to_have_text(said)
+    has_query(page, since=[str(MONTH.date())], until=[str(MONTH.date().replace(day=28))])
     pick(2, 3)
     page.get_by_role("radio", name="All time").click()
     has_query(page)

@@ -13,8 +13,10 @@ from tokencurve_collector.model.call import NANO_PER_USD, decode_tags
 from tokencurve_collector.model.keys import stable_key
 from tokencurve_collector.text import formatting
 from tokencurve_collector.text.dashboard_links import session_path
+from tokencurve_collector.text.tag_syntax import format_tag
 
 _LISTED_IN_DIGEST = 5
+_RANGE_OF_PERIOD = {"day": "today", "month": "this-month"}
 _LISTED_TAGS = 8  # in a sentence; the JSON has them all
 # Characters that chat and mail clients turn into mentions, links, tags, emoji or emphasis. A colon
 # or an underscore is left alone where it does no harm, as in "chat_42:a".
@@ -171,11 +173,11 @@ def _dashboard_path(alert: Alert) -> str:
     if alert.kind in ("overflow", "test"):
         return "/headroom"
     names = {"service": alert.service, "model": alert.model, "strategy": alert.strategy}
-    query = [("since", "this-month" if alert.period == "month" else "24h")]
+    query = [("since", _RANGE_OF_PERIOD.get(alert.period or "", "24h"))]
     query += [(name, given) for name, given in names.items() if given]
     if alert.kind == "cache":
         return f"/cache?{urlencode(query)}"
-    query += [("tag", pair) for pair in _pairs(decode_tags(alert.tags))]
+    query += [("tag", format_tag(*pair)) for pair in decode_tags(alert.tags).items()]
     return f"/spend?{urlencode(query, safe='=')}"
 
 

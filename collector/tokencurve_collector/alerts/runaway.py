@@ -54,7 +54,7 @@ def check(connection: Connection, config: AlertConfig, now_us: int) -> Iterator[
     )
     if driver := runaway.driver(list(_suspects(connection, start_us)), cost, usual):
         group = Filters().narrowed(driver.name, driver.value)
-        alert.service, alert.model = group.service, group.model
+        alert.service, alert.model = group.service, group.served_model
         alert.tags, alert.driver_nano = encode_tags(dict(group.tags)), round(driver.cost)
     yield alert
 

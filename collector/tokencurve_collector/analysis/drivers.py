@@ -1,8 +1,7 @@
 """Finds the groups behind a change in cost, and when the change began.
 
-A group's own difference would mislead: a harmless release "adds" all that the last one cost. So a
-group is credited only with the calls that it added, and with what its calls cost beyond those that
-they stand in for. It is telling if that is more than its share of the traffic.
+Each factor is shared among the groups of a name, by the calls that each added and by what its calls
+cost beyond those before them. A group is telling if it has more than its share of the traffic.
 """
 
 from collections import defaultdict
@@ -11,10 +10,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tokencurve_collector.analysis import change
-from tokencurve_collector.analysis.change import Factors, Usage, calls_of, cost_of
+from tokencurve_collector.analysis.change import Factors, ModelChange, Usage, calls_of, cost_of
 from tokencurve_collector.model.group import OTHERS, Group
+from tokencurve_collector.model.totals import Totals
 
-# A group that comes or goes has changed places with one that moved this much the other way.
+# A group may have changed places with one whose calls moved this much the other way.
 _HANDOVER_SHARE = 0.25
 # A driver explains at least this much of all the factors' movement, and of the dearer period.
 _MIN_SHARE_OF_CHANGE, _MIN_SHARE_OF_COST = 0.1, 0.01
@@ -27,8 +27,11 @@ class Driver(NamedTuple):
     value: str
     previous_nano: int
     current_nano: int
-    factors: Mapping[str, float]  # what it explains of each
     traffic_share: float  # of the cost: the mean of the two periods' shares
+    factors: Mapping[str, float]  # what it explains of each
+    by_service: Mapping[str | None, Mapping[str, float]]  # the same, in each service
+    # If it traded calls with another value, as releases do: the one that is in only one period.
+    came_or_went: str | None
 
     @property
     def explained_nano(self) -> float:
@@ -44,32 +47,43 @@ class Driver(NamedTuple):
         beyond = own - self.traffic_share * whole[factor]
         return min(abs(beyond), abs(own)) if beyond * own > 0 else 0
 
+    def without_calls(self) -> "Driver":
+        """For a group whose calls only came from another, or went to one."""
+        return self._replace(factors={**self.factors, "calls": 0})
+
 
 def candidates(name: str, before: Iterable[Group], after: Iterable[Group]) -> list[Driver]:
     """Each value of a name. The groups have that name, a service and a model, and cover all."""
     (all_old, old), (all_new, new) = _by_value(name, before), _by_value(name, after)
-    found: dict[str | None, Factors] = defaultdict(lambda: defaultdict(float))
-    for service in sorted({*all_old, *all_new}, key=str):
-        whole_old, whole_new = all_old.get(service, {}), all_new.get(service, {})
-        call_cost = change.mean_call_cost(whole_old, whole_new)
-        parts = {
-            value: (old.get(value, {}).get(service, {}), new.get(value, {}).get(service, {}))
-            for value in {*old, *new}
-        }
-        counts = {value: (calls_of(was), calls_of(now)) for value, (was, now) in parts.items()}
-        for value, added in _added_calls(counts).items():
-            (was, now), (old_calls, new_calls) = parts[value], counts[value]
-            found[value]["calls"] += added * call_cost
-            change.add_call_change(found[value], was, now, min(old_calls, new_calls))
-            change.add_call_change(found[value], whole_old, now, max(new_calls - old_calls, 0))
-            change.add_call_change(found[value], was, whole_new, max(-added, 0))
-    wholes = cost_of(*all_old.values()), cost_of(*all_new.values())
-    drivers = []
-    for value in sorted(value for value in found if value is not None and value != OTHERS):
-        costs = cost_of(*old.get(value, {}).values()), cost_of(*new.get(value, {}).values())
-        shares = [cost / whole for cost, whole in zip(costs, wholes, strict=True) if whole] or [1]
-        drivers.append(Driver(name, value, *costs, found[value], sum(shares) / len(shares)))
-    return drivers
+    models = {each.key: each for each in change.model_changes(all_old, all_new)}
+    values = sorted({*old, *new}, key=str)
+    by_service = {v: _shares(models, old.get(v, {}), new.get(v, {})) for v in values}
+    factors = {
+        value: {f: sum(each[f] for each in services.values()) for f in change.FACTORS}
+        for value, services in by_service.items()
+    }
+    costs = {value: (cost_of(old.get(value, {})), cost_of(new.get(value, {}))) for value in values}
+    by_calls = sorted((v for v in values if v != OTHERS), key=lambda v: factors[v]["calls"])
+    wholes, found = (cost_of(all_old), cost_of(all_new)), []
+    for value in values:
+        if value is None or value == OTHERS:
+            continue
+        own = factors[value]["calls"]
+        opposite = by_calls[0] if own > 0 else by_calls[-1]
+        is_traded = -factors[opposite]["calls"] * own > _HANDOVER_SHARE * own**2
+        shares = [cost / whole for cost, whole in zip(costs[value], wholes, strict=True) if whole]
+        driver = Driver(
+            name,
+            value,
+            *costs[value],
+            sum(shares) / (len(shares) or 1),
+            factors[value],
+            by_service[value],
+            next((v for v in (value, opposite) if is_traded and not all(costs[v])), None),
+        )
+        # Calls that have only now been given the name are not new.
+        found.append(driver.without_calls() if is_traded and opposite is None else driver)
+    return found
 
 
 def _by_value(name: str, groups: Iterable[Group]) -> tuple[Usage, dict[str | None, Usage]]:
@@ -79,36 +93,63 @@ def _by_value(name: str, groups: Iterable[Group]) -> tuple[Usage, dict[str | Non
     return change.usage_of(groups), {value: change.usage_of(each) for value, each in parts.items()}
 
 
-def _added_calls(counts: Mapping[str | None, tuple[int, int]]) -> dict[str | None, int]:
-    """Each value's gain or loss of calls, less what it may have traded with another value."""
-    gains = {value: new - old for value, (old, new) in counts.items()}
-    single = sorted((value for value in gains if value != OTHERS), key=lambda v: (gains[v], str(v)))
-    added = dict.fromkeys(gains, 0)
-    for value in single:
-        gain = gains[value]
-        opposite = single[0] if gain > 0 else single[-1]
-        traded = abs(gains[opposite]) if gains[opposite] * gain < 0 else 0
-        comes_or_goes = 0 in counts[value] or 0 in counts[opposite]
-        if traded < abs(gain) * (_HANDOVER_SHARE if comes_or_goes else 1):
-            added[value] = gain - traded if gain > 0 else gain + traded
-    return added
+def _shares(
+    models: Mapping[tuple[str | None, str | None], ModelChange], old: Usage, new: Usage
+) -> dict[str | None, Factors]:
+    """A group's share of each factor, by service. All the groups' shares add up to about all."""
+    found: dict[str | None, Factors] = defaultdict(lambda: defaultdict(float))
+    for key in sorted({*old, *new}, key=str):
+        _add_share(found[key[0]], models[key], old.get(key), new.get(key))
+    return found
+
+
+def _add_share(found: Factors, model: ModelChange, was: Totals | None, now: Totals | None) -> None:
+    old_calls, new_calls = calls_of(was), calls_of(now)
+    change.add(found, model.per_added_call, new_calls - old_calls)
+    own_old, own_new = (change.mean_call(totals) if totals else None for totals in (was, now))
+    if not (model.old and model.new):  # all that is left is how its calls differ from the mean
+        if (mean := model.old or model.new) and (own := own_old or own_new):
+            change.add(found, change.call_change(mean, own), new_calls - old_calls)
+        return
+    scale = model.lasting_calls / model.new_calls
+    # Calls that it gained or lost are compared with the model's mean call before.
+    for first, second, calls in (
+        (own_old, own_new, min(old_calls, new_calls)),
+        (model.old, own_new, new_calls - old_calls),
+        (own_old, model.old, old_calls - new_calls),
+    ):
+        if first and second and calls > 0:
+            change.add(found, change.call_change(first, second), scale * calls)
 
 
 def is_worth_explaining(whole: Mapping[str, int], cost_nano: int) -> bool:
     return sum(map(abs, whole.values())) > _MIN_SHARE_OF_COST * cost_nano
 
 
+def least_to_explain(whole: Mapping[str, int], cost_nano: int) -> float:
+    return max(_MIN_SHARE_OF_CHANGE * sum(map(abs, whole.values())), _MIN_SHARE_OF_COST * cost_nano)
+
+
 def most_telling(found: Iterable[Driver], whole: Mapping[str, int], cost_nano: int) -> list[Driver]:
     """Of groups that are the same calls, such as a provider with one model, the first is kept."""
-    least = max(
-        _MIN_SHARE_OF_CHANGE * sum(map(abs, whole.values())), _MIN_SHARE_OF_COST * cost_nano
-    )
+    least = least_to_explain(whole, cost_nano)
     telling: dict[tuple[int, int], Driver] = {}
     for driver in found:
         size = abs(driver.factors[driver.main_factor])
         if size > least and driver.excess(whole, driver.main_factor) >= _MIN_EXCESS * size:
             telling.setdefault((driver.previous_nano, driver.current_nano), driver)
     return sorted(telling.values(), key=lambda driver: -driver.excess(whole, driver.main_factor))
+
+
+def behind(found: Iterable[Driver], whole: Mapping[str, int], factor: str) -> Driver | None:
+    """The one that best accounts for a factor: for over half of it, and not for far too much."""
+
+    def fit(driver: Driver) -> float:
+        share = driver.factors[factor] / whole[factor]
+        return min(share, 1 / share) * (1 - driver.traffic_share)
+
+    most = [each for each in found if each.factors[factor] / whole[factor] > 0.5]
+    return max((each for each in most if each.excess(whole, factor)), key=fit, default=None)
 
 
 def step_in(ratios: Sequence[tuple[int, int]], clarity: float, *, rising: bool) -> int | None:

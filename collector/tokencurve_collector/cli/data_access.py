@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from tokencurve_collector.cli.options import DataOptions, FilterOptions, refuse, require_values
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.reports.common.data_source import Connection, DataSource
-from tokencurve_collector.reports.common.filters import parse_range, parse_tags, parse_zone
+from tokencurve_collector.reports.common.filters import parse_range, parse_zone
 from tokencurve_collector.server import settings
 from tokencurve_collector.store.database import Database
+from tokencurve_collector.text.tag_syntax import parse_tags
 
 if TYPE_CHECKING:
     from tokencurve_collector.ingest.writer import Writer
@@ -26,6 +27,7 @@ def filters(given: FilterOptions) -> Filters:
         service=given.service,
         model=given.model,
         strategy=given.strategy,
+        served_model=given.served_model,
         provider=given.provider,
         agent=given.agent,
         tags=parse_tags(given.tag or ()),

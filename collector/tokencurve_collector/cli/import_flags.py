@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 from tokencurve.core.attributes import MAX_TAGS, label
 from tokencurve_collector.errors import UserError
-from tokencurve_collector.reports.common.filters import parse_tags
 from tokencurve_collector.sources.files import times
 from tokencurve_collector.sources.files.columns import field_of, tag_of
+from tokencurve_collector.text.tag_syntax import parse_tags
 
 
 def name(given: str | None) -> str | None:

@@ -64,6 +64,9 @@ class FilterOptions:
     service: Annotated[str | None, Option(metavar="NAME", help="Only this service.")] = None
     model: Annotated[str | None, Option(metavar="NAME", help="Only this model.")] = None
     strategy: Annotated[str | None, Option(metavar="NAME", help="Only this strategy.")] = None
+    served_model: Annotated[
+        str | None, Option(metavar="NAME", help="Only calls that this model answered.")
+    ] = None
     provider: Annotated[str | None, Option(metavar="NAME", help="Only this provider.")] = None
     agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent.")] = None
     tag: Annotated[

@@ -8,12 +8,10 @@ from tokencurve_collector.ingest.bucket_rows import Gain, add_to_buckets
 from tokencurve_collector.model.call import decode_tags, encode_tags
 from tokencurve_collector.model.filters import TAG
 from tokencurve_collector.model.keys import stable_key
-from tokencurve_collector.model.slices import QUARTER_HOUR_MINUTES, TAG_SETS, Slice
+from tokencurve_collector.model.slices import PRUNED, QUARTER_HOUR_MINUTES, TAG_SETS, Slice
 from tokencurve_collector.store import schema
 from tokencurve_collector.store.bulk import among
 from tokencurve_collector.store.queries.filters import tag_value
-
-PRUNED = "(pruned)"
 
 
 def quarter_hours_with(connection: Connection, tag: str, before_us: int) -> Sequence[int]:

@@ -7,6 +7,10 @@ from typing import Any, Literal, get_args
 # The names that calls can be filtered and grouped by, besides their tags.
 Name = Literal["service", "model", "provider", "strategy", "agent"]
 NAMES: tuple[Name, ...] = get_args(Name)
+# The filter `model` also matches the model that was asked for. This one matches what a grouping by
+# model does.
+SERVED_MODEL = "served_model"
+FILTERED_NAMES = (*NAMES, SERVED_MODEL)
 # Before a tag's name, where it stands among those.
 TAG = "tag:"
 
@@ -22,21 +26,27 @@ class Filters:
     strategy: str | None = None
     provider: str | None = None
     agent: str | None = None
+    served_model: str | None = None
     tags: tuple[tuple[str, str], ...] = ()
     active_since_us: int | None = None  # only sessions that have made any call since
     without_imports: bool = False
 
     @property
-    def names(self) -> dict[Name, str]:
+    def names(self) -> dict[str, str]:
         """Those that are given."""
-        return {name: value for name in NAMES if (value := getattr(self, name))}
+        return {name: value for name in FILTERED_NAMES if (value := getattr(self, name))}
 
     def narrowed(self, name: str, value: str) -> "Filters":
         """To one group, such as ("model", "gpt-5") or ("tag:customer", "acme")."""
         if name.startswith(TAG):
             return replace(self, tags=(*self.tags, (name.removeprefix(TAG), value)))
-        changes: dict[str, Any] = {name: value}
+        changes: dict[str, Any] = {filter_of(name): value}
         return replace(self, **changes)
+
+
+def filter_of(name: str) -> str:
+    """The filter that selects one group of a name."""
+    return SERVED_MODEL if name == "model" else name
 
 
 class Order(StrEnum):

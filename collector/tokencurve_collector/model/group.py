@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tokencurve_collector.model.filters import TAG
+from tokencurve_collector.model.filters import NAMES, TAG
 from tokencurve_collector.model.totals import Totals, add_up
 from tokencurve_collector.text import formatting
 
@@ -30,7 +30,8 @@ def group_label(name: str, value: str | None) -> str:
         return "others"
     if name in ("day", "week", "month"):
         return f"the {name} of {value}"
-    name = name.removeprefix(TAG)
+    if name.removeprefix(TAG) not in NAMES:  # or a tag named model would pass for the model
+        name = name.removeprefix(TAG)
     return f"no {name}" if value is None else f"{name}={value}"
 
 

@@ -24,6 +24,7 @@ def label_of(name: str, value: str) -> bytes:
 def labels_of(series: Series, tags: str | None) -> bytes:
     """A call's. The service needs none, since it is the same throughout a session."""
     named = [
+        ("served_model", series.model),
         ("model", series.model),
         ("model", series.request_model),
         ("provider", series.provider),

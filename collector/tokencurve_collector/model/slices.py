@@ -20,6 +20,8 @@ from tokencurve_collector.model.keys import stable_key
 ALL = "all"
 HAS_TAG = "has:"
 TAG_SETS = "tags"
+# Stands for the values of a tag that pruning has deleted.
+PRUNED = "(pruned)"
 
 # The lengths of the buckets. Days are UTC's, and spare a long range most of its quarter hours.
 QUARTER_HOUR_MINUTES, DAY_MINUTES = 15, 24 * 60

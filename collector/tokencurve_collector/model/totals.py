@@ -40,6 +40,7 @@ class Totals(msgspec.Struct, gc=False):
     priced_calls: int = 0
     unpriced_calls: int = 0  # usage is known, but the model has no price
     estimated_calls: int = 0
+    empty_calls: int = 0  # their usage is known, and they used no tokens and cost nothing
     input_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
@@ -124,8 +125,10 @@ class Totals(msgspec.Struct, gc=False):
             self.reasoning_nano += call.reasoning_nano
             self.other_nano += call.other_nano
             self.saving_nano += call.saving_nano
+            self.empty_calls += not (inputs or outputs or any(call.costs_nano))
         elif inputs is not None or outputs is not None:
             self.unpriced_calls += 1
+            self.empty_calls += not (inputs or outputs)
 
     @property
     def cost_nano(self) -> int | None:

@@ -4,31 +4,27 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
-from itertools import accumulate
 from typing import Any
 
-from tokencurve_collector.analysis import change, drivers
+from tokencurve_collector.analysis import change
 from tokencurve_collector.analysis.drivers import Driver
 from tokencurve_collector.model import periods
 from tokencurve_collector.model.call import NANO_PER_USD
 from tokencurve_collector.model.filters import NAMES, TAG, Filters
 from tokencurve_collector.model.group import group_label, total_of
-from tokencurve_collector.model.periods import DAY_US
+from tokencurve_collector.model.periods import DAY_US, QUARTER_HOUR_US
 from tokencurve_collector.model.totals import Totals, add_up
-from tokencurve_collector.reports.common import sentences
+from tokencurve_collector.reports.common import driver_search, sentences
 from tokencurve_collector.reports.common.causes import FACTORS, Causes
+from tokencurve_collector.reports.common.driver_search import Period
 from tokencurve_collector.reports.common.report import Report, Row, Table, present
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend
-from tokencurve_collector.store.queries.names import tag_names
 from tokencurve_collector.text import formatting
 from tokencurve_collector.text.formatting import percent, usd
 
 _MAX_DRIVERS = 8
-# The rollup rows that the search of the tags may read, which takes a few hundredths of a second.
-_MAX_TAG_ROWS = 25_000
-_MAX_VALUES = 200  # of a tag: a driver moves a hundredth of the cost, so it is among these
-_FIELDS = (*change.FIELDS, "unmeasured_calls", "unpriced_calls", "estimated_calls")
+_FIELDS = (*change.FIELDS, "unmeasured_calls", "estimated_calls")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +48,7 @@ class ChangeReport(Report):
     def to_json(self) -> Any:
         return {
             "previous_since": formatting.timestamp(self.previous.since_us or 0),
+            "previous_until": formatting.timestamp(self.previous.until_us or 0),
             "since": formatting.timestamp(self.current.since_us or 0),
             "until": formatting.timestamp(self.current.until_us or 0),
             "previous_usd": self.previous_usd,
@@ -72,20 +69,13 @@ def build(
     )
     old, new = total_of(before), total_of(after)
     factors = change.split(change.usage_of(before), change.usage_of(after))
-    found: list[Driver] = []
-    skipped: list[str] = []
-    costs = old.cost_nano or 0, new.cost_nano or 0
-    if all(costs) and drivers.is_worth_explaining(factors, max(costs)):
-        found = [each for name in NAMES for each in drivers.candidates(name, before, after)]
-        both = replace(current, since_us=previous.since_us)
-        tags, skipped = _tags_to_search(connection, both, by)
-        for name in tags:
-            found += _tag_candidates(connection, previous, current, name)
-        found = drivers.most_telling(found, factors, max(costs))
+    found, skipped = driver_search.search(
+        connection, Period(previous, before), Period(current, after), factors, by
+    )
 
     causes = Causes(connection, previous, current, zone, factors, found, old, new)
     if old.cost_nano:
-        headline = _headline(old, new, causes.phrases(), is_last_week=filters.since_us is None)
+        headline = _headline(old, new, causes.phrases(), _against(filters, previous, current))
     else:
         headline = "The period before has no cost to compare with."
     late_start = _late_start(connection, previous, zone) if old.cost_nano else None
@@ -121,62 +111,50 @@ def build(
 
 
 def _periods(filters: Filters, zone: tzinfo) -> tuple[Filters, Filters]:
-    """The range up to now, and as long a time just before it. All time stands for its last week."""
+    """The range up to now, and its like just before. All time stands for its last week."""
     now_us = periods.next_start("quarter hour", time.time_ns() // 1000)
-    until_us = now_us if filters.until_us is None else min(filters.until_us, now_us)
+    is_running = filters.until_us is None or filters.until_us >= now_us
+    until_us = now_us if is_running else filters.until_us or 0
     since_us = until_us - 7 * DAY_US if filters.since_us is None else filters.since_us
+    # In a short range, the part of this quarter hour that is still to come would pass for a fall.
+    if is_running and until_us - since_us <= DAY_US + QUARTER_HOUR_US:
+        until_us -= QUARTER_HOUR_US
     until_us = max(since_us, until_us)
     earlier_us = since_us - (until_us - since_us)
-    # Months differ in length, and days do when the clocks change.
-    for unit in ("month", "day"):
-        if all(us > 0 and periods.start_of(unit, us, zone) == us for us in (since_us, until_us)):
+    # Months differ in length, and days do when the clocks change. One that is still running is
+    # compared with the same part of the one before.
+    for unit in ("month", "day") if filters.since_us else ():
+        ends = [since_us] if is_running else [since_us, until_us]
+        if all(periods.start_of(unit, us, zone) == us for us in ends):
             earlier_us = since_us
             for _ in periods.edges(since_us, until_us, unit, zone)[1:]:
                 earlier_us = periods.start_of(unit, earlier_us - 1, zone)
             break
+    earlier_end_us = min(earlier_us + until_us - since_us, since_us) if is_running else since_us
     return (
-        replace(filters, since_us=earlier_us, until_us=since_us),
+        replace(filters, since_us=earlier_us, until_us=earlier_end_us),
         replace(filters, since_us=since_us, until_us=until_us),
     )
 
 
-def _tags_to_search(
-    connection: Connection, both: Filters, wanted: Sequence[str]
-) -> tuple[list[str], list[str]]:
-    """Those that are wanted or quick to read, and then the others."""
-    names = [TAG + tag for tag in tag_names(connection) if tag not in dict(both.tags)]
-    sizes = {name: spend.rows_to_group(connection, both, name, _MAX_TAG_ROWS + 1) for name in names}
-    names = sorted(filter(sizes.get, names), key=lambda name: sizes[name])
-    rows = accumulate(sizes[name] for name in names)
-    searched = [
-        n for n, read in zip(names, rows, strict=True) if read <= _MAX_TAG_ROWS or n in wanted
-    ]
-    return searched, [name for name in names if name not in searched]
-
-
-def _tag_candidates(
-    connection: Connection, previous: Filters, current: Filters, name: str
-) -> list[Driver]:
-    both = replace(current, since_us=previous.since_us)
-    shown = spend.costliest_values(connection, both, [name], _MAX_VALUES)
-    before, after = (
-        spend.grouped_by(
-            connection, each, "service", "model", name, fields=change.FIELDS, shown=shown
+def _against(filters: Filters, previous: Filters, current: Filters) -> str:
+    """The sentence's start, with a place for how far the cost moved."""
+    if filters.since_us is None:
+        return (
+            f"The last 7 days{' of the range' if filters.until_us else ''} are {{}} on the 7 before"
         )
-        for each in (previous, current)
-    )
-    return drivers.candidates(name, before, after)
+    is_part = previous.until_us != current.since_us
+    return f"{{}} on {'the same part of ' if is_part else ''}the period before"
 
 
-def _headline(old: Totals, new: Totals, causes: list[str], *, is_last_week: bool) -> str:
+def _headline(old: Totals, new: Totals, causes: list[str], against: str) -> str:
     old_nano = old.cost_nano or 1
     difference = (new.cost_nano or 0) - old_nano
     size = f"{usd(abs(difference) / NANO_PER_USD)} ({percent(abs(difference) / old_nano)})"
-    moved = f"{'up' if difference > 0 else 'down'} {size}" if difference else "unchanged"
-    if is_last_week:
-        start = f"The last 7 days are {moved} on the 7 before"
-    else:
-        start = f"{moved[0].upper()}{moved[1:]} on the period before"
+    start = against.format(
+        f"{'up' if difference > 0 else 'down'} {size}" if difference else "unchanged"
+    )
+    start = start[0].upper() + start[1:]
     return f"{start}: {'; '.join(causes)}." if causes else f"{start}."
 
 

@@ -46,12 +46,22 @@ def choices(connection: Connection) -> list[str]:
 
 def parse_by(given: str | None) -> list[str]:
     """Such as "model" or "day,tag:customer"."""
-    return checked([name.strip() for name in (given or "service").split(",")])
+    names: list[str] = []
+    for part in (given or "service").split(","):
+        if names and names[-1].startswith(TAG) and not _is_name(part.strip()):
+            names[-1] += f",{part}"  # the comma is in the tag's name
+        else:
+            names.append(part.strip())
+    return checked(names)
+
+
+def _is_name(name: str) -> bool:
+    return name in (*NAMES, *PERIODS) or name.startswith(TAG)
 
 
 def checked(by: list[str]) -> list[str]:
     for name in by:
-        if name not in (*NAMES, *PERIODS) and not name.startswith(TAG):
+        if not _is_name(name):
             raise UserError(
                 f"Cannot group by {name!r}: give {', '.join([*NAMES, *PERIODS])}, or a tag as "
                 f"{TAG}{name or 'NAME'}."
@@ -81,10 +91,11 @@ def build(
         listed = _with_others(groups, largest)
     else:
         listed = list(_by_period(connection, filters, by, zone, largest, shown))
+    headline = _headline(totals, largest if names else listed)
     return SpendReport(
-        headline=_headline(totals, largest if names else listed),
+        headline=headline or sentences.spend(totals),
         notes=present(
-            sentences.spend(totals) if totals.calls else None,
+            headline and sentences.spend(totals),
             *(_unnamed(connection, name, groups, totals) for name in names),
             sentences.gaps(totals),
         ),
@@ -156,11 +167,11 @@ def _row(group: Group, by: Sequence[str], whole: Totals) -> Row:
     }
 
 
-def _headline(totals: Totals, groups: list[Group]) -> str:
+def _headline(totals: Totals, groups: list[Group]) -> str | None:
     named = [group for group in groups if None not in group.names.values()]
     top = max(named, key=lambda group: group.totals.cost_nano or 0, default=None)
     if top is None or not (top.totals.cost_nano and totals.cost_nano):
-        return sentences.spend(totals)
+        return None
     who = " with ".join(group_label(name, value) for name, value in top.names.items())
     if top.totals.calls == totals.calls:
         return f"All of the {sentences.cost(totals)} is in one group, {who}."

@@ -38,8 +38,14 @@ def draw(connection: Connection, filters: Filters) -> None:
     answer, names = st.container(), spend.choices(connection)
     with st.container(horizontal=True):
         first = controls.known_choice("by", "Group by", names)
-        second = controls.known_choice("then", "Then by", [_NOTHING, *names])
-    by = [first] if second in (_NOTHING, first) else spend.checked([first, second])
+        excluded = spend.PERIODS if first in spend.PERIODS else [first]
+        if st.query_params.get("then") in excluded:
+            url_parameters.refuse(
+                ["then"], "this grouping: it needs another name, or only one time"
+            )
+        others = [name for name in names if name not in excluded]
+        second = controls.known_choice("then", "Then by", [_NOTHING, *others])
+    by = [first] if second == _NOTHING or second in excluded else [first, second]
     report = spend.build(connection, filters, by, viewer_zone(), _ROWS)
     with answer:
         elements.headline(report.headline)

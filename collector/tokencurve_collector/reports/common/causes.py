@@ -20,6 +20,7 @@ from tokencurve_collector.text.formatting import usd
 
 _MAX_CAUSES = 3
 _MIN_CAUSE_SHARE = 0.1  # of all the factors' movement
+_MIN_TRACED_SHARE = 0.02  # of the cost; who is behind a smaller factor is mostly chance
 _HIT_FIELDS = ("cache_hit_tokens", "cacheable_tokens")
 
 
@@ -44,7 +45,7 @@ FACTORS = {
         "Prompt size",
         "longer prompts",
         "shorter prompts",
-        lambda own, _: (own.input_tokens, own.priced_calls),
+        lambda own, _: (own.input_tokens, change.calls_of(own)),
     ),
     "cache": Factor(
         "Cache",
@@ -56,7 +57,7 @@ FACTORS = {
         "Output size",
         "longer output",
         "shorter output",
-        lambda own, _: (own.output_tokens, own.priced_calls),
+        lambda own, _: (own.output_tokens, change.calls_of(own)),
     ),
     "price": Factor("Price", "higher prices or fees", "lower prices or fees", _token_price),
 }
@@ -76,9 +77,19 @@ class Causes:
     new: Totals
 
     def words(self, factor: str, nano: float) -> str:
+        if (
+            factor in ("model_mix", "price")
+            and self._unpriced_rise() * (-1 if nano > 0 else 1) > 0.05
+        ):
+            return f"{'fewer' if nano > 0 else 'more'} calls having no known price"
         if factor == "cache" and self._writes_moved_most():
             return "more cache writes" if nano > 0 else "fewer cache writes"
         return FACTORS[factor].when_dearer if nano > 0 else FACTORS[factor].when_cheaper
+
+    def _unpriced_rise(self) -> float:
+        """In their share of the calls. The cost leaves them out, which is no saving."""
+        was, now = (t.unpriced_calls / (change.calls_of(t) or 1) for t in (self.old, self.new))
+        return now - was
 
     def _writes_moved_most(self) -> bool:
         """Writes that are never read raise the cost, and leave the hit ratio as it was."""
@@ -101,20 +112,27 @@ class Causes:
         nano = self.factors[factor]
         amount = usd(abs(nano) / NANO_PER_USD)
         if nano * net <= 0:
-            amount += " more" if nano > 0 else " less"
-        behind = [each for each in self.found if each.factors.get(factor, 0) / nano > 0.5]
-        driver = max(behind, key=lambda each: each.excess(self.factors, factor), default=None)
-        who = ""
-        if driver:
-            who = f", mostly {group_label(driver.name, driver.value)}"
-            service = next((each.value for each in behind if each.name == "service"), None)
-            if driver.name == "service":
-                who = f"{'' if driver.factors[factor] / nano > 0.9 else ', mostly'} in {service}"
-            elif service:
-                who += f" in {service}"
+            amount += " extra" if nano > 0 else " less"
+        if abs(nano) < _MIN_TRACED_SHARE * max(self.old.cost_nano or 0, self.new.cost_nano or 0):
+            return f"{amount} from {self.words(factor, nano)}"
+        driver = drivers.behind(self.found, self.factors, factor)
+        who = self._who(driver, factor) if driver else ""
         since_us = self._began_us(factor, driver)
         since = f" since {formatting.recent_hour(since_us, self.zone)}" if since_us else ""
         return f"{amount} from {self.words(factor, nano)}{who}{since}"
+
+    def _who(self, driver: Driver, factor: str) -> str:
+        own = driver.factors[factor]
+        if driver.name == "service":
+            return f"{'' if own / self.factors[factor] > 0.9 else ', mostly'} in {driver.value}"
+        who = f", mostly {group_label(driver.name, driver.value)}"
+        for each in self.found:  # a service that is a driver too, and holds nearly all of it
+            if (
+                each.name == "service"
+                and driver.by_service.get(each.value, {}).get(factor, 0) / own > 0.9
+            ):
+                return f"{who} in {each.value}"
+        return who
 
     def _began_us(self, factor: str, driver: Driver | None) -> int | None:
         everything = replace(self.current, since_us=self.previous.since_us)

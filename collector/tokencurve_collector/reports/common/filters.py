@@ -2,20 +2,19 @@
 
 import re
 import time
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.model import periods
-from tokencurve_collector.model.filters import Filters, Name
+from tokencurve_collector.model.filters import SERVED_MODEL, Filters
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries.names import known_names, recent_values, tag_names
+from tokencurve_collector.text.formatting import moment
+from tokencurve_collector.text.tag_syntax import format_tag
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _LATEST_US = periods.microseconds(datetime(9000, 1, 1, tzinfo=UTC))
-_QUOTED = '"(?:[^"]|"")*"'
-_TAG = re.compile(rf"\s*({_QUOTED}\s*|[^=\s][^=]*)=(.*)", re.DOTALL)
 _OFFERED_TAGS, _OFFERED_VALUES = 20, 200
 # Each one's unit, and whether it is the period before the present one.
 NAMED_RANGES: dict[str, tuple[periods.Unit, bool]] = {
@@ -24,31 +23,6 @@ NAMED_RANGES: dict[str, tuple[periods.Unit, bool]] = {
     "this-month": ("month", False),
     "last-month": ("month", True),
 }
-
-
-def parse_tags(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
-    """Each is name=value. In double quotes, a name may hold "=", and either keeps its spaces."""
-    pairs = [_TAG.fullmatch(each) for each in given]
-    if not all(pairs):
-        raise UserError("Give a tag as name=value, such as user=u7.")
-    return tuple((_unquoted(pair[1]), _unquoted(pair[2])) for pair in pairs if pair)
-
-
-def _unquoted(text: str) -> str:
-    is_quoted = re.fullmatch(_QUOTED, text := text.strip())
-    return text[1:-1].replace('""', '"') if is_quoted else text
-
-
-def format_tag(name: str, value: str) -> str:
-    """What `parse_tags` reads back."""
-
-    def written(text: str, *, is_plain: bool) -> str:
-        is_plain = is_plain and text == text.strip() and not text.startswith('"')
-        return text if is_plain else '"' + text.replace('"', '""') + '"'
-
-    return (
-        f"{written(name, is_plain=bool(name) and '=' not in name)}={written(value, is_plain=True)}"
-    )
 
 
 def range_name(given: str) -> str:
@@ -68,7 +42,7 @@ def parse_time(given: str, option: str, zone: tzinfo = UTC) -> int:
         return periods.start_of(unit, start_us - 1, zone) if is_past else start_us
     try:
         if age := re.fullmatch(r"(\d+)([mhdw])", given):
-            when = datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+            when = moment(time.time_ns() // 1000) - timedelta(**{_UNITS[age[2]]: int(age[1])})
         else:
             when = datetime.fromisoformat(given)
         time_us = periods.microseconds(when.replace(tzinfo=when.tzinfo or zone))
@@ -107,9 +81,9 @@ def parse_zone(given: str | None) -> tzinfo:
         ) from None
 
 
-def choices(connection: Connection, name: Name) -> list[str]:
+def choices(connection: Connection, name: str) -> list[str]:
     """The services, models and so on that have calls."""
-    return known_names(connection, name)
+    return known_names(connection, "model" if name == SERVED_MODEL else name)
 
 
 def tag_choices(connection: Connection, filters: Filters) -> list[str]:

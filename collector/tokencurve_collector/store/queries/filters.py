@@ -21,7 +21,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from tokencurve.core.attributes import label
 from tokencurve_collector.model.call import encode_tags
-from tokencurve_collector.model.filters import TAG, Filters
+from tokencurve_collector.model.filters import SERVED_MODEL, TAG, Filters
 from tokencurve_collector.model.series import IMPORTED
 from tokencurve_collector.model.session_labels import MIXED, UNLISTED, label_of
 from tokencurve_collector.store.bulk import among
@@ -33,7 +33,9 @@ Conditions = list[ColumnElement[bool]]
 def on_names(filters: Filters, table: Table) -> Conditions:
     """Selects the rows of `table` by service, model, provider, strategy and agent."""
     conditions = [
-        _has_model(table, label(value)) if name == "model" else table.c[name] == label(value)
+        _has_model(table, label(value))
+        if name == "model"
+        else table.c["model" if name == SERVED_MODEL else name] == label(value)
         for name, value in filters.names.items()
     ]
     if filters.without_imports:
@@ -109,9 +111,7 @@ def on_sessions(connection: Connection, filters: Filters) -> Conditions:
     conditions = on_time(filters, row.first_us, row.last_us)
     if filters.active_since_us is not None:
         conditions.append(row.last_us >= filters.active_since_us)
-    named = {
-        (str(name), label(value)) for name, value in filters.names.items() if name != "service"
-    }
+    named = {(name, label(value)) for name, value in filters.names.items() if name != "service"}
     named |= {(TAG + label(name), label(value)) for name, value in filters.tags}
     if filters.service:
         conditions.append(row.service == label(filters.service))

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, select
 
 from tokencurve.core.attributes import label
 from tokencurve_collector.model import slices
-from tokencurve_collector.model.filters import TAG, Filters, Name
+from tokencurve_collector.model.filters import TAG, Filters
 from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.store.queries import buckets
 from tokencurve_collector.store.queries.filters import Conditions
@@ -18,7 +18,7 @@ _MAX_TAG_NAMES = 200
 _ROWS_SEARCHED_FOR_VALUES = 5000
 
 
-def known_names(connection: Connection, name: Name) -> list[str]:
+def known_names(connection: Connection, name: str) -> list[str]:
     column = series.c[name]
     return sorted(connection.scalars(select(column).where(column.is_not(None)).distinct()))
 

@@ -54,7 +54,17 @@ _COPIED = (
     *(f"{kind}_nano" for kind in ("fresh_input", "cache_read", "cache_write", "visible_output")),
     *("reasoning_nano", "other_nano", "saving_nano", "first_chunk_us", "reread_tokens"),
 )
-_LATENCY = {"timed_calls": _count(_TIMED), "duration_us": _when(_TIMED, "duration_us")}
+_KINDS = ("fresh_input", "cache_read", "cache_write", "visible_output", "reasoning", "other")
+_COST_NANO = " + ".join(f"{kind}_nano" for kind in _KINDS)
+_IS_EMPTY = (
+    f"coalesce(input_tokens, 0) + coalesce(output_tokens, 0) = 0 AND {_COST_NANO} = 0 "
+    "AND (cost_source IS NOT NULL OR coalesce(input_tokens, output_tokens) IS NOT NULL)"
+)
+_NEW_TOTALS = {
+    "empty_calls": _count(_IS_EMPTY),
+    "timed_calls": _count(_TIMED),
+    "duration_us": _when(_TIMED, "duration_us"),
+}
 _TOTALS = {
     "calls": "1",
     "failed_calls": _count("error IS NOT NULL"),
@@ -78,7 +88,7 @@ _TOTALS = {
     "uncosted_avoidable_calls": _count(f"{_AVOIDABLE} AND {_UNCOSTED}"),
     "uncosted_unexplained_calls": _count(f"{_UNEXPLAINED} AND {_UNCOSTED}"),
     **{name: name for name in _COPIED},
-    **_LATENCY,
+    **_NEW_TOTALS,
 }
 _IS_MISS = "cache_read_tokens IS NOT NULL AND cache_verdict NOT IN ('first', 'hit')"
 _MISS_TOTALS = {
@@ -104,7 +114,7 @@ _ROLLUPS = (
 
 
 def upgrade() -> None:
-    for name in _LATENCY:
+    for name in _NEW_TOTALS:
         for table in ("tokencurve_buckets", "tokencurve_sessions"):
             op.add_column(table, sa.Column(name, sa.BigInteger, nullable=False, server_default="0"))
     days = f"SELECT DISTINCT start_us - start_us % {_DAY_US} FROM tokencurve_buckets ORDER BY 1"
@@ -185,8 +195,8 @@ def _shares(rollup: _Rollup, day_us: int) -> Iterator[tuple[str, str | None, int
         f"WHERE {_in_day(day_us)} AND {rollup.of_calls} GROUP BY {keys}"
     ):
         key, amounts = rest[:width], rest[width:]
-        latency = [n * (name in _LATENCY) for name, n in zip(rollup.sums, amounts, strict=True)]
-        yield "all", None, start_us, key, latency
+        new = [n * (name in _NEW_TOTALS) for name, n in zip(rollup.sums, amounts, strict=True)]
+        yield "all", None, start_us, key, new
         decoded = json.loads(tags or "{}")
         for name, value in decoded.items():
             yield f"has:{name}", None, start_us, key, amounts
@@ -201,14 +211,15 @@ def _extend_sessions() -> None:
             "tokencurve_sessions", sa.Column(name, kind, nullable=False, server_default=default)
         )
     table = sa.Table("tokencurve_sessions", sa.MetaData(), sa.Column("key", primary_key=True))
-    names = ("model", "model", "provider", "strategy", "agent")
+    names = ("served_model", "model", "model", "provider", "strategy", "agent")
     of_series = {
         key: {(name, value) for name, value in zip(names, values, strict=True) if value is not None}
         for key, *values in _read(
-            "SELECT key, model, request_model, provider, strategy, agent FROM tokencurve_series"
+            "SELECT key, model, model, request_model, provider, strategy, agent "
+            "FROM tokencurve_series"
         )
     }
-    sums = ", ".join(f"CAST(coalesce(sum({each}), 0) AS BIGINT)" for each in _LATENCY.values())
+    sums = ", ".join(f"CAST(coalesce(sum({each}), 0) AS BIGINT)" for each in _NEW_TOTALS.values())
     # A part of the keys at a time, to bound the memory.
     for low in range(-(2**63), 2**63, 2**59):
         found = _read(
@@ -219,7 +230,7 @@ def _extend_sessions() -> None:
             _session_row(key, list(parts), of_series)
             for key, parts in groupby(found, itemgetter(0))
         ]
-        update_rows(op.get_bind(), table, [*_LATENCY, "labels", "variety"], rows)
+        update_rows(op.get_bind(), table, [*_NEW_TOTALS, "labels", "variety"], rows)
     op.create_index(
         "ix_tokencurve_sessions_varied",
         "tokencurve_sessions",
@@ -234,11 +245,11 @@ def _session_row(key: int, parts: list[Any], of_series: dict[int, set[Any]]) -> 
         frozenset(of_series[series_key]).union(
             (f"tag:{name}", value) for name, value in json.loads(tags or "{}").items()
         )
-        for _, series_key, tags, _, _ in parts
+        for _, series_key, tags, *_ in parts
     }
     labels = sorted(stable_key(*pair).to_bytes(8, signed=True) for pair in set().union(*kinds))
     listed = (b"".join(labels), int(len(kinds) > 1)) if len(labels) <= 64 else (b"", 2)
-    return (sum(part[3] for part in parts), sum(part[4] for part in parts), *listed, key)
+    return (*map(sum, zip(*(part[3:] for part in parts), strict=True)), *listed, key)
 
 
 def _extend_alerts() -> None:
@@ -270,8 +281,6 @@ def _create_view() -> None:
             "to_timestamp(start_us / 1000000) + start_us % 1000000 * interval '1 microsecond'"
         )
         tags, nano_to_usd = "CAST(coalesce(tags, '{}') AS jsonb)", "* 0.000000001"
-    kinds = ("fresh_input", "cache_read", "cache_write", "visible_output", "reasoning", "other")
-    cost_nano = " + ".join(f"{kind}_nano" for kind in kinds)
     op.execute(
         f"""CREATE VIEW tokencurve_call_log AS SELECT
             {started_at} AS started_at, start_us,
@@ -279,7 +288,7 @@ def _create_view() -> None:
             service, session_id, strategy, agent, {tags} AS tags,
             provider, model, request_model, operation, response_id, error,
             input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens,
-            CASE WHEN cost_source IS NOT NULL THEN ({cost_nano}) {nano_to_usd} END AS cost_usd,
+            CASE WHEN cost_source IS NOT NULL THEN ({_COST_NANO}) {nano_to_usd} END AS cost_usd,
             cost_source, turn, context_tokens, cache_verdict
         FROM tokencurve_calls LEFT JOIN tokencurve_series ON tokencurve_series.key = series_key"""
     )
@@ -291,13 +300,13 @@ def downgrade() -> None:
     for name in _ALERT_COLUMNS:
         op.execute(f"ALTER TABLE tokencurve_alerts DROP COLUMN {name}")
     op.drop_index("ix_tokencurve_sessions_varied", "tokencurve_sessions")
-    for name in (*_LATENCY, "labels", "variety"):
+    for name in (*_NEW_TOTALS, "labels", "variety"):
         op.execute(f"ALTER TABLE tokencurve_sessions DROP COLUMN {name}")
     for rollup in _ROLLUPS:
         _set_aside(rollup.table)
         keys: dict[str, Any] = dict.fromkeys(["start_us", "series_key"], sa.BigInteger)
         keys |= {"verdict": sa.Text} if rollup.has_verdict else {}
-        sums = [name for name in rollup.sums if name not in _LATENCY]
+        sums = [name for name in rollup.sums if name not in _NEW_TOTALS]
         names = ", ".join(_create(rollup.table, keys, [], sums).c.keys())
         op.execute(
             f"INSERT INTO {rollup.table} SELECT {names} FROM tokencurve_old "
