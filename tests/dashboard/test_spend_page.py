@@ -55,6 +55,15 @@ def has_query(page, **wanted):
     eventually(lambda: query() == wanted, 30)
 
 
+def visit_overview(page):
+    """Streamlit carries a filter to another page only once the browser has drawn its widget."""
+    expect(page.get_by_test_id("stTextInput")).to_have_count(1)
+    expect(page.get_by_test_id("stSelectbox").first).to_be_visible()
+    expect(page.get_by_test_id("stMultiSelect")).to_be_visible()
+    drawn(page)
+    visit(page, "Overview")
+
+
 def test_a_click_on_a_group_filters_by_it(dashboard, page):
     page.goto(f"{dashboard.dashboard_url}/spend?by=tag:customer&since=this-month")
     expect(lead(page)).to_have_text("The costliest is customer=acme, at $9.00 of $12.00 (75%).")
@@ -66,7 +75,7 @@ def test_a_click_on_a_group_filters_by_it(dashboard, page):
     has_query(page, since=["this-month"], tag=["customer=acme"], by=["model"])
     page.get_by_role("link", name="gpt-4.1", exact=True).click()
     expect(lead(page)).to_contain_text("All of the $3.00")
-    visit(page, "Overview")
+    visit_overview(page)
     expect(lead(page)).to_contain_text("cost $3.00")
 
     page.goto(f"{dashboard.dashboard_url}/spend?by=tag:customer")
@@ -94,7 +103,7 @@ def test_months_and_dates_are_the_viewers_and_stay_in_the_address(dashboard, pag
     last_day = MONTH.date() - timedelta(days=1)
     page.get_by_role("link", name=str(last_day)).click()
     expect(lead(page)).to_contain_text("All of the $3.00")
-    visit(page, "Overview")
+    visit_overview(page)
     expect(lead(page)).to_contain_text("cost $3.00")
     has_query(page, since=[str(last_day)], until=[str(MONTH.date())])
 
