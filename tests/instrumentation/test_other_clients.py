@@ -7,6 +7,7 @@ import json
 import cohere
 import httpx2
 import ollama
+import openai
 import pytest
 from botocore.exceptions import ClientError, EventStreamError
 from mistralai.client import Mistral
@@ -300,6 +301,15 @@ def test_a_call_that_the_app_also_records_counts_once(sink, caplog):
         ("claude-sonnet-4-5", 7),
     ]
     assert "already counted" in caplog.text
+
+
+@pytest.mark.parametrize(("response_id", "calls"), [("c1", 1), ("c2", 2), (None, 2)])
+def test_a_record_of_an_sdks_call_is_a_repeat_only_with_its_id(sink, response_id, calls):
+    with Scripted(wire.openai_chat(SAID, False)) as model, tokencurve.session(model.url):
+        client = openai.OpenAI(api_key="unused", base_url=model.url)
+        client.chat.completions.create(model="m", messages=plain(TURNS))
+        tokencurve.record(model="m", input_tokens=100, output_tokens=7, response_id=response_id)
+    assert len(sink.calls()) == calls
 
 
 @pytest.mark.parametrize(

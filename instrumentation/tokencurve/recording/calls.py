@@ -156,8 +156,7 @@ class Call:
                 self._check_size(reply, prompt)
             span = self._span(reply)
             self._recorder.emit(span)
-            if self.may_be_recorded_again:
-                recent_calls.remember(self._attributes)
+            recent_calls.remember(self._attributes, needs_same_id=not self.may_be_recorded_again)
             usage.add_call(self._attributes, self._started_ns, self._usage_keys)
             if self._recorder.monitor and self.is_monitored and not self.is_shutting_down:
                 self._recorder.monitor(span.attributes or {})

@@ -26,12 +26,14 @@ class _Counted(NamedTuple):
     provider: str | None  # None at a host that may be anyone's gateway
     response_id: str | None
     until: float
+    needs_same_id: bool
 
     def may_be(self, model: str, provider: str | None, response_id: str | None) -> bool:
         return (
             time.monotonic() < self.until
             and _agree(self.provider, provider)
             and _agree(self.response_id, response_id)
+            and not (self.needs_same_id and response_id is None)
             and _is_same_model(model, [name for name in self.models if name])
         )
 
@@ -40,10 +42,13 @@ class _Counted(NamedTuple):
 _recent: OrderedDict[tuple[object, ...], list[_Counted]] = OrderedDict()
 
 
-def remember(call: Mapping[str, Any]) -> None:
-    """Takes the attributes of a call that has ended."""
+def remember(call: Mapping[str, Any], *, needs_same_id: bool) -> None:
+    """Takes the attributes of a call that has ended.
+
+    With `needs_same_id`, only a record() that gives its response id can be a repeat of it.
+    """
     counts = call.get(attributes.INPUT_TOKENS), call.get(attributes.OUTPUT_TOKENS)
-    if not any(counts):
+    if not any(counts) or (needs_same_id and not call.get(attributes.RESPONSE_ID)):
         return
     provider = call[attributes.PROVIDER]
     counted = _Counted(
@@ -51,6 +56,7 @@ def remember(call: Mapping[str, Any]) -> None:
         provider=None if provider == call[attributes.HOST] else provider,
         response_id=call.get(attributes.RESPONSE_ID),
         until=time.monotonic() + _MAX_AGE_SECONDS,
+        needs_same_id=needs_same_id,
     )
     key = (call.get(attributes.SESSION_ID), *counts)
     alike = _recent.pop(key, [])
