@@ -186,6 +186,14 @@ def test_the_sentence_is_true(sqlite, before, after, elsewhere, cause):
     assert "tag:env" not in [row["by"] for row in report.table.rows]
 
 
+def test_one_value_among_many_is_found(sqlite):
+    steady = [each for n in range(40) for day in (3, 10) for each in calls(1, day, user=f"u{n}")]
+    write(sqlite, received(steady + calls(30, 10, user="u7")))
+    with sqlite.reading() as connection:
+        [row] = change.build(connection, SECOND_WEEK).table.rows
+    assert (row["group"], row["explained_usd"]) == ("user=u7", 0.75)
+
+
 def test_pruned_values_are_no_driver(sqlite):
     write(sqlite, received(calls(20, 3, user="a") + calls(40, 10, user="a")))
     maintenance.prune(sqlite, Writer(sqlite).policy, SECOND_WEEK.since_us, tags=["user"])

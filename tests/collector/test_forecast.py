@@ -15,6 +15,7 @@ from tokencurve_collector.analysis.forecast import still_to_spend
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.model.filters import Filters
 from tokencurve_collector.reports import forecast
+from tokencurve_collector.store.queries import names
 from tokencurve_dashboard.charts import forecast as chart
 
 MONDAY = date(2027, 3, 1)
@@ -153,7 +154,7 @@ def test_each_budget_that_could_cover_the_calls_has_its_state(spending):
 
 def test_of_too_many_values_to_rank_those_that_alerted_are_listed(spending, monkeypatch):
     monkeypatch.setattr(forecast, "_MAX_RANKED_ROWS", 10)
-    monkeypatch.setattr(forecast.spend, "_ROWS_SEARCHED_FOR_VALUES", 10)
+    monkeypatch.setattr(names, "_ROWS_SEARCHED_FOR_VALUES", 10)
     budgets = [{"usd": 60, "period": "month", "each_tag": "user"}]
     spending.spend(70, hours_ago=72, user="big")
     spending.store([spending.span(1, user=f"u{n}") for n in range(20)])

@@ -127,6 +127,7 @@ def test_each_answered_request_is_one_call_at_the_batch_rate(server, provider, f
     assert warned == []
 
 
+@pytest.mark.slow
 def test_fetching_from_another_process_adds_nothing(product, provider):
     product.start("collect")
     script = f"""

@@ -17,7 +17,7 @@ from tokencurve_collector.model.totals import Totals
 # A group may have changed places with one whose calls moved this much the other way.
 _HANDOVER_SHARE = 0.25
 # A driver explains at least this much of all the factors' movement, and of the dearer period.
-_MIN_SHARE_OF_CHANGE, _MIN_SHARE_OF_COST = 0.1, 0.01
+_MIN_SHARE_OF_CHANGE, _MIN_SHARE_OF_COST = 0.1, 0.02
 # At least this much of what it explains is beyond its share of the traffic.
 _MIN_EXCESS = 0.15
 

@@ -12,11 +12,13 @@ from tokencurve_collector.model.group import Group, total_of
 from tokencurve_collector.model.slices import PRUNED
 from tokencurve_collector.store.database import Connection
 from tokencurve_collector.store.queries import spend
-from tokencurve_collector.store.queries.names import tag_names
+from tokencurve_collector.store.queries.names import has_more_values, tag_names
 
 # The rollup rows that the search of the tags may read, which takes a few hundredths of a second.
 _MAX_TAG_ROWS = 25_000
-_MAX_VALUES = 200  # of a tag: a driver moves a hundredth of the cost, so it is among these
+# Of a tag with more values than this, only those that cost enough to be a driver are read in full.
+_FEW_VALUES = 20
+_MAX_VALUES = 200
 # While it has calls, a release has about all of them. A rollout leaves some to the one before.
 _TAKEOVER_SHARE = 0.75
 
@@ -45,9 +47,9 @@ def search(
     found = [each for n in NAMES for each in drivers.candidates(n, previous.groups, current.groups)]
     both = replace(current.filters, since_us=previous.filters.since_us)
     tags, too_large = _tags_to_search(connection, both, wanted)
-    for name in tags:
-        found += _tag_candidates(connection, previous.filters, current.filters, name)
     least = drivers.least_to_explain(factors, max(costs))
+    for name in tags:
+        found += _tag_candidates(connection, previous.filters, current.filters, name, least)
     for place, driver in enumerate(found):
         if abs(driver.factors["calls"]) > least and _took_over(connection, both, driver):
             found[place] = driver.without_calls()
@@ -84,10 +86,12 @@ def _tags_to_search(
 
 
 def _tag_candidates(
-    connection: Connection, previous: Filters, current: Filters, name: str
+    connection: Connection, previous: Filters, current: Filters, name: str, least_nano: float
 ) -> list[Driver]:
     both = replace(current, since_us=previous.since_us)
-    shown = spend.costliest_values(connection, both, [name], _MAX_VALUES)
+    shown = {}
+    if has_more_values(connection, both, name.removeprefix(TAG), _FEW_VALUES):
+        shown[name] = set(spend.largest(connection, both, name, _MAX_VALUES, int(least_nano / 2)))
     before, after = (
         spend.grouped_by(
             connection, each, "service", "model", name, fields=change.FIELDS, shown=shown

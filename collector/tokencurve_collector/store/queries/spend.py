@@ -11,7 +11,7 @@ from dataclasses import replace
 from operator import neg
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import BigInteger, Connection, func, literal, select
 
 from tokencurve.core.attributes import label
 from tokencurve_collector.model import periods
@@ -133,11 +133,14 @@ def _split_by(connection: Connection, filters: Filters, name: str) -> Selection:
     return replace(selection, names=[name], tags={**tags, **selection.tags})
 
 
-def largest(connection: Connection, filters: Filters, name: str, limit: int) -> list[str]:
-    """The costliest values of a name."""
+def largest(
+    connection: Connection, filters: Filters, name: str, limit: int, least_nano: int = 0
+) -> list[str]:
+    """The costliest values of a name, of those that cost at least so much."""
     selection = _split_by(connection, filters, name)
     cost, value, _ = buckets.matching(connection, selection, cost_nano(table).label("cost")).c
     query = select(value).where(value.is_not(None)).group_by(value)
+    query = query.having(func.sum(cost) >= literal(least_nano, BigInteger))
     return list(connection.scalars(query.order_by(func.sum(cost).desc(), value).limit(limit)))
 
 
