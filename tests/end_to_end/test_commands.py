@@ -105,4 +105,4 @@ def test_reports_and_export_agree_and_keep_text_as_text(product):
     assert [row["session_id"] for row in exported] == ["", f"'{formula}", f"'{formula}"]
     assert "3 calls" in product.run("status")
     assert "no session 'x'" in one_sentence(product.attempt("report", "session", "x"))
-    assert "not a time" in one_sentence(product.attempt("export", "--since", "yesterday"))
+    assert "not a time" in one_sentence(product.attempt("export", "--since", "lately"))
