@@ -103,6 +103,7 @@ def test_imports_and_a_first_week_raise_nothing(spending):
 
 
 @pytest.mark.parametrize("traffic", [(20, 1), (500, 2), (3000, 1)], ids=str)
+@pytest.mark.slow
 def test_steady_traffic_raises_about_one_false_alarm_a_month_at_most(traffic):
     apps = [benchmark.App(benchmark.Traffic(*traffic), f"quick {n}") for n in range(3)]
     assert sum(app.false_alarms() for app in apps) <= 4

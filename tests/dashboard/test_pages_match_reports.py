@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 import tokencurve_collector.reports
@@ -120,6 +121,7 @@ def test_every_page_and_every_table_is_compared(home):
     assert compared | drawn_as_charts == set(declared_titles())
 
 
+@pytest.mark.slow
 def test_each_page_agrees_with_its_report(product, page):
     store_showcase(product.home)
     product.configure('[[alerts.budgets]]\nusd = 50\nperiod = "month"')

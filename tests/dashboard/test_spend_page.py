@@ -14,6 +14,8 @@ from tests.support.servers import Product, eventually
 from tests.support.spans import received, span, write
 from tokencurve_collector.store.database import Database
 
+pytestmark = pytest.mark.slow
+
 ZONE = "Asia/Kolkata"
 ODD = ' <b>"R&D"=1 '
 MONTH = datetime.now(ZoneInfo(ZONE)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
@@ -83,7 +85,6 @@ def test_a_click_on_a_group_filters_by_it(dashboard, page):
     expect(lead(page)).to_contain_text("All of the $6.00")
 
 
-@pytest.mark.slow
 def test_tags_are_offered_and_several_can_be_chosen(dashboard, page):
     page.goto(f"{dashboard.dashboard_url}/")
     for tag, cost in {"customer=acme": "$15.00", "feature=title": "$3.00"}.items():
@@ -96,7 +97,6 @@ def test_tags_are_offered_and_several_can_be_chosen(dashboard, page):
     expect(lead(page)).to_contain_text("cost $3.00")
 
 
-@pytest.mark.slow
 def test_months_and_dates_are_the_viewers_and_stay_in_the_address(dashboard, page):
     page.goto(f"{dashboard.dashboard_url}/spend?by=day")
     page.get_by_role("radio", name="Last month").click()
@@ -114,7 +114,6 @@ def test_months_and_dates_are_the_viewers_and_stay_in_the_address(dashboard, pag
     has_query(page, since=["This month"])
 
 
-@pytest.mark.slow
 def test_any_days_can_be_picked_from_a_calendar(dashboard, page):
     def pick(first, last):
         page.get_by_role("button", name="Dates").click()
