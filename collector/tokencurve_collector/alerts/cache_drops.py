@@ -10,7 +10,7 @@ from tokencurve_collector.model.alert import Alert
 from tokencurve_collector.model.call import encode_tags
 from tokencurve_collector.model.filters import TAG, Filters
 from tokencurve_collector.model.keys import stable_key
-from tokencurve_collector.model.periods import DAY_US, QUARTER_HOUR_US
+from tokencurve_collector.model.periods import DAY_US, QUARTER_HOUR_US, quarter_hour_of
 from tokencurve_collector.store.queries import cache, spend
 from tokencurve_collector.store.queries.names import tag_names
 from tokencurve_collector.store.schema import alerts
@@ -31,7 +31,7 @@ def check(
     open_alerts = dict(
         connection.execute(select(alerts.c.service, alerts.c.key).where(*is_open)).all()
     )
-    recent_us = now_us - now_us % QUARTER_HOUR_US - QUARTER_HOUR_US
+    recent_us = quarter_hour_of(now_us) - QUARTER_HOUR_US
     day_before = _without_imports(recent_us - DAY_US, recent_us)
     recently = _without_imports(recent_us)
     before = spend.grouped_by(connection, day_before, "service")

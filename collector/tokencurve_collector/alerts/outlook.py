@@ -61,7 +61,7 @@ class _Days:
         start_us, end_us = span_of(period, now_us, zone)
         self._first, self._today, self._last = map(day_of, (start_us, now_us, end_us - 1))
         today_us, tomorrow_us = span_of("day", now_us, zone)
-        since_us = periods.day_start(now_us - forecast.HISTORY_DAYS * DAY_US, zone)
+        since_us = periods.start_of("day", now_us - forecast.HISTORY_DAYS * DAY_US, zone)
         starts = periods.edges(since_us, today_us, "day", zone)
         gone_us = periods.next_start("quarter hour", now_us) - today_us
         self._clock_share = gone_us / (tomorrow_us - today_us)

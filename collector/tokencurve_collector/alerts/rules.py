@@ -10,10 +10,10 @@ from tokencurve_collector.analysis.threads import Thread
 from tokencurve_collector.model.alert import Alert
 from tokencurve_collector.model.call import Call
 from tokencurve_collector.model.keys import stable_key
+from tokencurve_collector.model.periods import DAY_US
 
 # Older calls are history, from a spool or a backfill, and nobody should be woken for them.
 _FRESH_US = 15 * 60 * 10**6
-DAY_US = 24 * 60 * 60 * 10**6
 
 
 def is_fresh(call: Call, now_us: int) -> bool:

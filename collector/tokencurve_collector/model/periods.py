@@ -50,14 +50,6 @@ def next_start(unit: Unit, time_us: int, zone: tzinfo = UTC) -> int:
     return start_of(unit, start_of(unit, time_us, zone) + _INTO_NEXT_US[unit], zone)
 
 
-def day_start(time_us: int, zone: tzinfo) -> int:
-    return start_of("day", time_us, zone)
-
-
-def month_start(time_us: int, zone: tzinfo) -> int:
-    return start_of("month", time_us, zone)
-
-
 def edges(since_us: int, until_us: int, unit: Unit, zone: tzinfo = UTC) -> list[int]:
     """The range's two ends, and the start of each period between them."""
     found = [since_us]

@@ -12,7 +12,7 @@ from tokencurve.core import price_list
 from tokencurve.core.shared_settings import CONFIG_NAME, file_stamp
 from tokencurve.export.spool import ABANDONED_SECONDS, Spool
 from tokencurve_collector.alerts import message, targets, trends
-from tokencurve_collector.alerts.rules import DAY_US, is_fresh
+from tokencurve_collector.alerts.rules import is_fresh
 from tokencurve_collector.alerts.sender import AlertSender
 from tokencurve_collector.errors import UserError
 from tokencurve_collector.ingest import maintenance
@@ -21,6 +21,7 @@ from tokencurve_collector.ingest.uncounted import UncountedWriter
 from tokencurve_collector.ingest.writer import Writer
 from tokencurve_collector.model.alert import Alert
 from tokencurve_collector.model.call import Call, Outcome
+from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.model.uncounted import Uncounted
 from tokencurve_collector.server import http, price_updates, spool_pickup
 from tokencurve_collector.server import settings as configuration

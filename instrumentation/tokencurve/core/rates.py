@@ -12,7 +12,8 @@ from functools import cached_property
 from genai_prices import Usage
 from genai_prices.types import ModelPrice, TieredPrices
 
-_NANO_PER_USD = 10**9
+from tokencurve.core.money import NANO_PER_USD
+
 _MILLION = 10**6
 _HALF = _MILLION // 2  # added before a division by a million, to round to the nearest
 # From OpenAI's prompt caching guide. genai-prices has no unit for these writes.
@@ -80,7 +81,7 @@ class Rates:
         """`token_multiplier` is for a region or a service tier, and leaves fees as they are."""
         self.is_estimate = is_estimate
         self._listed: dict[str, Decimal | TieredPrices | None] = vars(price)
-        self._fee_nano_per_usd = _NANO_PER_USD * (100 - discount_percent) / 100
+        self._fee_nano_per_usd = NANO_PER_USD * (100 - discount_percent) / 100
         self._token_nano_per_usd = self._fee_nano_per_usd * token_multiplier
         tiered = [rate for rate in self._listed.values() if isinstance(rate, TieredPrices)]
         thresholds = {-1} | {step.start for rate in tiered for step in rate.tiers}

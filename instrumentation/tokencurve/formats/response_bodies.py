@@ -51,7 +51,7 @@ class Body:
         return chunk
 
     def documents(self) -> list[Json]:
-        content = b"".join(self._chunks)
+        content = self.content()
         documents = parse(content) or parse_response(content)
         if self._reply_start:
             for document in documents:

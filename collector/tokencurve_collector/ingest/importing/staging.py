@@ -16,9 +16,9 @@ from sqlalchemy import Connection
 
 from tokencurve.core.session_links import Links
 from tokencurve_collector.model.call import Call, Outcome, column_values
+from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.model.series import Series
 from tokencurve_collector.sources.files.logs import UNDATED_US
-from tokencurve_collector.sources.files.times import DAY_US
 from tokencurve_collector.store.queries.calls import undated_positions, untraced_positions
 
 _MARK_BITS = 44

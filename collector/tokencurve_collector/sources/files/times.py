@@ -7,12 +7,12 @@ from decimal import Decimal
 
 from dateutil import parser
 
+from tokencurve_collector.model.periods import DAY_US
 from tokencurve_collector.sources import value_limits
 from tokencurve_collector.sources.files import BadFileError, Hints
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-DAY_US = 24 * 3600 * 10**6
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _MAX_LENGTH = 100
 
